@@ -1,0 +1,1 @@
+"""A card authorisation hold engine on an append-only, double-entry PostgreSQL ledger."""

@@ -1,0 +1,1 @@
+"""Connections, migrations, durability and the private development cluster."""
