@@ -1,0 +1,1 @@
+"""Money, accounts, postings and balances. Knows nothing of cards."""
