@@ -1,0 +1,1 @@
+"""Benchmarks. `./run bench --help` lists the options; scenarios.py is the place to add one."""
