@@ -1,1 +1,1 @@
-"""Money, accounts, postings and balances. Knows nothing of cards."""
+"""Money, accounts and postings. Knows nothing of cards."""

@@ -1,0 +1,36 @@
+-- What the service may do. `holds migrate` applies this every time, because a dump that is restored
+-- into a new cluster arrives without the role.
+
+DO $$
+BEGIN
+    IF to_regrole('holds_service') IS NULL THEN
+        CREATE ROLE holds_service NOLOGIN;
+    END IF;
+EXCEPTION WHEN duplicate_object OR unique_violation THEN
+    NULL;  -- Another database of this cluster made it at the same moment.
+END $$;
+
+DO $$
+BEGIN
+    -- From PostgreSQL 16, a role's creator is its member but cannot yet switch to it.
+    IF NOT pg_has_role('holds_service', CASE WHEN current_setting('server_version_num')::int >= 160000
+                                             THEN 'SET' ELSE 'MEMBER' END) THEN
+        GRANT holds_service TO CURRENT_USER;
+    END IF;
+END $$;
+
+GRANT SELECT ON schema_migration TO holds_service;
+GRANT USAGE, SELECT ON SEQUENCE id_block TO holds_service;
+
+-- The record: inserts only.
+GRANT SELECT, INSERT ON
+    ledger_account, ledger_transaction, ledger_entry, profile_change, card, reservation, exception, decision
+    TO holds_service;
+
+-- Settings, whose history is in profile_change.
+GRANT UPDATE (status, credit_limit, profile) ON ledger_account TO holds_service;
+GRANT UPDATE (account_id, status, controls) ON card TO holds_service;
+
+-- Work queues and indexes.
+GRANT SELECT, INSERT, UPDATE, DELETE ON hold_alias, open_hold, new_merchant, feed_queue TO holds_service;
+GRANT SELECT, INSERT, UPDATE ON inbox TO holds_service;

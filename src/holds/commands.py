@@ -1,0 +1,162 @@
+"""What the engine can be asked to do. Plain data, shared by everything that asks."""
+
+from datetime import datetime
+from enum import StrEnum
+from hashlib import blake2b
+from typing import Any
+
+from msgspec import Struct
+
+from holds.fields import (
+    AccountName,
+    Amount,
+    Country,
+    Currency,
+    Mcc,
+    Metadata,
+    Rate,
+    Reference,
+    SignedAmount,
+    Text,
+    Time,
+    Uetr,
+    currency_code,
+    in_utc,
+)
+from holds.profiles import Profile
+
+
+class Kind(StrEnum):
+    """What can happen to a hold."""
+
+    AUTHORIZE = "authorize"
+    INCREMENT = "increment"
+    ADJUST = "adjust"
+    REPORT = "report"  # A processor's versioned statement of the whole authorised total.
+    VOID = "void"
+    EXPIRE = "expire"
+    CAPTURE = "capture"
+    CAPTURE_REVERSAL = "capture_reversal"
+    REFUND = "refund"
+    REFUND_REVERSAL = "refund_reversal"
+    CHARGEBACK = "chargeback"
+    CHARGEBACK_REVERSAL = "chargeback_reversal"
+    RECLASSIFY = "reclassify"  # Money already captured turns out to be owed to someone else.
+
+
+class Acceptor(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+    """The merchant of a payment, as the network describes it."""
+
+    id: Reference | None = None
+    name: Text | None = None
+    mcc: Mcc | None = None
+    country: Country | None = None
+
+
+class HoldCommand(Struct):
+    """One thing that is asked of a hold or, if forced, has already happened to it."""
+
+    kind: str
+    hold: str | None = None  # An authorisation that names none is given an id.
+    amount: int | None = None  # None is "all of it".
+    account: str | None = None
+    card: str | None = None
+    currency: str | None = None
+    merchant: Acceptor | None = None
+    force: bool = False
+    final: bool = False
+    capture: bool = False  # Authorise and capture in one step.
+    minimum: int | None = None  # The least that may be approved in part. None is all or nothing.
+    network: str | None = None
+    channel: str | None = None
+    occurred_at: datetime | None = None
+    expires_at: datetime | None = None
+    external_ref: str | None = None
+    metadata: Metadata | None = None
+    ref: str | None = None  # The caller's id for this step: a dispute, or a processor's message.
+
+    # The rest is for processors.
+    processor: str | None = None
+    provisional: bool = False  # A real-time question, whose real outcome the processor reports later.
+    step: int | None = None  # Which of the hold's questions, from 0, this is or is the last to answer.
+    version: list[int] | None = None  # Of a report: the greatest is the newest.
+    declined: bool = False  # The processor says that the authorisation or increment was refused.
+    via: tuple[str, ...] = ()  # Aliases to find the hold by, before `hold` is tried.
+    aliases: tuple[str, ...] = ()  # Further ids for the hold from now on.
+    linked: str | None = None  # A guess at the hold, taken over `hold` if it is known and on this card.
+    remark: tuple[str, str] | None = None  # A reason and detail to list as an exception.
+
+
+class Movement(Struct, kw_only=True, forbid_unknown_fields=True):
+    """What every command that moves money between accounts may carry."""
+
+    force: bool = False
+    occurred_at: Time | None = None
+    external_ref: Reference | None = None
+    end_to_end_id: Reference | None = None
+    uetr: Uetr | None = None
+    metadata: Metadata | None = None
+
+    def __post_init__(self) -> None:
+        self.occurred_at = in_utc(self.occurred_at, "occurred_at")
+        self.uetr = self.uetr and self.uetr.lower()
+
+
+class Line(Struct, forbid_unknown_fields=True):
+    account: AccountName
+    amount: SignedAmount
+    currency: Currency
+
+    def __post_init__(self) -> None:
+        self.currency = currency_code(self.currency)
+        if self.amount == 0:
+            raise ValueError("`amount` cannot be zero")
+
+
+class Post(Movement, kw_only=True):
+    """A transaction on available balances: a deposit, a withdrawal, a transfer or any other."""
+
+    type: str
+    entries: list[Line]
+
+
+class Exchange(Movement, kw_only=True):
+    source: AccountName
+    destination: AccountName
+    amount: Amount
+    rate: Rate
+
+
+class Reverse(Movement, kw_only=True):
+    transaction: int
+
+
+class Create(Struct):
+    profile: Profile
+
+
+class Patch(Struct):
+    type: type[Profile]
+    id: str
+    patch: dict[str, Any]
+
+
+Command = HoldCommand | Post | Exchange | Reverse | Create | Patch
+
+
+class Request(Struct):
+    """A command, who asks for it, and what makes a repeat of it recognisable."""
+
+    command: Command
+    actor: str
+    key: str | None = None  # From `key_digest`. None for commands that are harmless to repeat.
+    fingerprint: int = 0
+
+
+def key_digest(scope: str, key: str) -> str:
+    """Keys are unique within a scope: an operation, or a processor's webhooks. This format is stored."""
+    return blake2b(f"{scope}\0{key}".encode(), digest_size=16).hexdigest()
+
+
+def fingerprint(request: bytes) -> int:
+    return int.from_bytes(blake2b(request, digest_size=8).digest(), signed=True)

@@ -1,0 +1,62 @@
+"""Acknowledged means durable: on disk and, unless the operator accepts one copy, on a standby too."""
+
+from holds.db.connections import Connection, DatabaseUnavailable
+
+# Without pg_read_all_stats a standby's sync_state reads as null, and the commit's own wait is the check.
+_STATUS = """
+SELECT current_setting('fsync') = 'on' AS fsync,
+       current_setting('synchronous_commit') AS synchronous_commit,
+       current_setting('synchronous_standby_names') <> '' AS standby_named,
+       EXISTS (SELECT FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))
+           AS standby_connected
+"""
+
+# Only a commit that wrote something waits for the standby, so one that only read writes a message.
+_BARRIER = "SELECT pg_logical_emit_message(true, 'holds', '');"
+
+# Emptying synchronous_standby_names releases a waiting commit silently, so look again afterwards.
+_COMMIT_REPLICATED = """
+COMMIT;
+SELECT WHERE current_setting('synchronous_standby_names') <> ''
+         AND current_setting('synchronous_commit') IN ('on', 'remote_apply')
+"""
+
+
+async def obstacle(connection: Connection, replicated: bool) -> str | None:
+    """Why a write could not be made durable now, if there is a reason."""
+    status = await connection.fetchrow(_STATUS)
+    assert status
+    if not status["fsync"] or status["synchronous_commit"] == "off":
+        return "PostgreSQL runs with fsync or synchronous_commit off, so a crash could lose commits."
+    if not replicated:
+        return None
+    if not status["standby_named"]:
+        return (
+            "No synchronous standby is configured. Set synchronous_standby_names in PostgreSQL,"
+            " or accept a single copy with HOLDS_DURABILITY=single-node."
+        )
+    if status["synchronous_commit"] not in ("on", "remote_apply"):
+        return "synchronous_commit must be on or remote_apply for commits to reach the standby's disk."
+    if not status["standby_connected"]:
+        return "The synchronous standby is not connected."
+    return None
+
+
+async def commit(connection: Connection, replicated: bool, *, wrote: bool) -> None:
+    """Commits, and returns only if all that the transaction wrote or read is durable."""
+    if not replicated:
+        await connection.execute("COMMIT")
+        return
+    # A commit whose wait for the standby is cancelled succeeds, with only a warning.
+    warnings = []
+
+    def listen(_connection: object, message: object) -> None:
+        warnings.append(message)
+
+    connection.add_log_listener(listen)
+    try:
+        status = await connection.execute(_COMMIT_REPLICATED if wrote else _BARRIER + _COMMIT_REPLICATED)
+    finally:
+        connection.remove_log_listener(listen)
+    if warnings or status != "SELECT 1":
+        raise DatabaseUnavailable("The standby did not confirm the commit.")

@@ -1,0 +1,186 @@
+"""Decides hold commands: finds the hold, drafts the fact, hears the objections, and records it."""
+
+import secrets
+from datetime import timedelta
+
+from holds.cards.facts import Card, Fact
+from holds.cards.networks import lifetime_s
+from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
+from holds.cards.payees import merchant_fact
+from holds.cards.rule import State, evaluate
+from holds.cards.views import hold_outcome
+from holds.commands import HoldCommand, Kind
+from holds.engine.book import Book, Hold, json_text
+from holds.engine.loading import dispute_alias
+from holds.engine.recording import blank_fact, reclassify, record, release_due
+from holds.outcomes import DECLINES, Code, Outcome, Refusal
+
+_AUTHORIZE = Kind.AUTHORIZE
+_DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
+_UPKEEP = frozenset((Kind.EXPIRE, Kind.RECLASSIFY))
+_ONE_STEP = "one-step"  # The `ref` of the capture that came with its authorisation.
+_TICK = timedelta(microseconds=1)
+_ID_SUFFIX = secrets.token_hex(2)  # So that no caller's own numbering runs into ours.
+
+
+def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | None, Outcome]:
+    hold, card = _find(book, command)
+    if command.kind in _UPKEEP and not command.force:
+        release_due(book, hold)
+        reclassify(book, hold, actor)
+        return None, Outcome(201, None)
+
+    fact, state = _apply(book, hold, card, command, actor)
+    if command.capture and not fact.declined and all(other.ref != _ONE_STEP for other in hold.facts):
+        # The authorisation has answered every objection that its capture could meet.
+        capture = HoldCommand(Kind.CAPTURE, amount=fact.amount, final=True, ref=_ONE_STEP, force=command.force)
+        capture.occurred_at, capture.external_ref = fact.occurred_at, command.external_ref
+        fact = _draft(book, hold, None, capture, state, actor)
+        before, state = state, evaluate([*hold.facts, fact], book.now)
+        record(book, hold, fact, before, state)
+    outcome = hold_outcome(hold.facts, state, hold.account.name, hold.account.currency)
+    if hold.paid is not None:
+        reclassify(book, hold, actor)
+    return fact.id, outcome
+
+
+def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
+    """The hold that a command is for, which may be a new one, and its card."""
+    hold = _known_hold(book, command) if command.hold or command.via else None
+    if hold:
+        if command.account and command.account != hold.account.name:
+            raise Refusal(Code.ALREADY_EXISTS, "This hold is on another account.")
+        card = book.cards.get(next((fact.card for fact in hold.facts if fact.card), command.card) or "")
+    else:
+        may_open = command.force or command.provisional or command.kind == _AUTHORIZE
+        if not (may_open and command.currency and (command.card or command.account)):
+            missing = command.via[0] if command.via else None
+            raise Refusal(Code.NOT_FOUND, f"There is no hold `{command.hold or missing}`.", missing=missing)
+        card = book.card(command.card) if command.card else None
+        account = book.accounts_by_id[card.account_id] if card else book.customer(command.account or "")
+        hold = Hold(command.hold or f"hold_{book.first_id + book.records:012x}{_ID_SUFFIX}", account, [])
+    if command.currency and command.currency != hold.account.currency:
+        raise Refusal(Code.CURRENCY_MISMATCH, f"The account is in {hold.account.currency}.")
+    return hold, card
+
+
+def _known_hold(book: Book, command: HoldCommand) -> Hold | None:
+    hold = next((book.holds[book.aliases[alias]] for alias in command.via if alias in book.aliases), None)
+    linked = book.holds.get(command.linked or "")
+    if not hold and linked and any(fact.card == command.card for fact in linked.facts):
+        hold = linked
+    hold = hold or book.holds.get(command.hold or "")
+    if command.kind in _DISPUTES and (disputed := book.aliases.get(dispute_alias(command))):
+        # One credit per dispute: the processor's word goes to wherever the first credit went.
+        if command.processor:
+            return book.holds[disputed]
+        if (hold or command.force) and disputed != command.hold:
+            raise Refusal(Code.ALREADY_EXISTS, f"This dispute belongs to the hold `{disputed}`.")
+    return hold
+
+
+def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, actor: str) -> tuple[Fact, State]:
+    facts, account = hold.facts, hold.account
+    before = evaluate(facts, book.now) if facts else State(book.now, book.now)
+    fact = _draft(book, hold, card, command, before, actor)
+    conflict = _conflict(fact, facts, before) if facts else None
+    if conflict and not fact.forced:
+        raise conflict
+
+    after = evaluate([*facts, fact], book.now)
+    change = before.held + before.spent - after.held - after.spent  # To the available balance.
+    asks = fact.kind in REQUESTS_FOR_FUNDS
+    if command.capture and not command.force:
+        change = -fact.amount
+    if command.minimum and command.minimum <= account.spendable < -change and not fact.forced:
+        fact.requested, fact.amount, change = fact.amount, account.spendable, -account.spendable
+        after = evaluate([*facts, fact], book.now)
+    elif command.capture and command.force and not before.captured:
+        change = before.held - fact.amount
+    check_size(account, change, after.held - before.held)
+    codes = to_the_account(account, change, spends=asks or change < 0, card=card)
+    if codes and not fact.forced:
+        if not (asks or fact.kind == Kind.ADJUST):
+            raise Refusal(codes[0])
+        fact.declined = codes[0]
+        fact.amount, fact.requested = fact.requested or fact.amount, None
+        after = evaluate([*facts, fact], book.now)
+
+    remarks = _remarks(fact, facts, before, after, conflict, codes) if fact.forced else []
+    if command.remark:
+        remarks.append(command.remark)
+    record(book, hold, fact, before, after)
+    for reason, detail in remarks:
+        book.list_exception(fact.id, account, fact.amount, hold.id, reason, detail)
+    return fact, after
+
+
+def _conflict(fact: Fact, facts: list[Fact], before: State) -> Refusal | None:
+    if fact.kind == _AUTHORIZE and not fact.forced:
+        rivals = (other for other in facts if other.kind == _AUTHORIZE)
+        if any(not (fact.provisional and other.forced) for other in rivals):
+            return Refusal(Code.ALREADY_EXISTS, "A hold with this id has already been decided.")
+    return next(to_the_hold(fact, facts, before), None)
+
+
+def _remarks(
+    fact: Fact, facts: list[Fact], before: State, after: State, conflict: Refusal | None, codes: list[Code]
+) -> list[tuple[str, str]]:
+    """What a forced fact did that an ordinary one could not."""
+    opens = fact.kind in (_AUTHORIZE, Kind.REPORT)
+    if opens and (before.held, before.spent) == (after.held, after.spent) and not codes.count(Code.INSUFFICIENT_FUNDS):
+        return []
+    remarks: list[tuple[str, str]] = [(code, DECLINES[code]) for code in codes]
+    if not opens and all(other.kind not in (_AUTHORIZE, Kind.REPORT) for other in facts):
+        # Card networks seldom link a refund to its purchase, so there that is nothing unusual.
+        if not (fact.processor and after.spent < before.spent):
+            remarks.append(("no_authorization", f"This {fact.kind} came with no authorisation."))
+    elif conflict:
+        remarks.append((conflict.code, conflict.detail))
+    elif before.declined and not after.declined:
+        remarks.append(("decline_overruled", f"The network approved what was declined for {before.declined}."))
+    return remarks
+
+
+def _draft(book: Book, hold: Hold, card: Card | None, command: HoldCommand, before: State, actor: str) -> Fact:
+    facts = hold.facts
+    fact = blank_fact(book, hold, command.kind, actor)
+    if command.occurred_at:
+        fact.occurred_at = command.occurred_at
+    elif facts:
+        # One batch shares one `now`, and a later command must still come later.
+        fact.occurred_at = max(book.now, max(other.occurred_at for other in facts) + _TICK)
+    fact.forced, fact.final, fact.expires_at = command.force, command.final, command.expires_at
+    fact.network, fact.channel, fact.ref = command.network, command.channel, command.ref
+    fact.external_ref = command.external_ref
+    if command.metadata is not None:
+        fact.metadata = json_text(command.metadata)
+    if card and not (facts and any(other.card for other in facts)):
+        fact.card = card.token
+    if merchant := command.merchant:
+        fact.merchant_id, fact.merchant_name = merchant.id, merchant.name
+        fact.mcc, fact.country = merchant.mcc, merchant.country and merchant.country.upper()
+
+    if command.amount is not None:
+        fact.amount = command.amount
+    elif command.kind == Kind.REFUND:
+        fact.amount = before.spent
+    else:
+        fact.amount, fact.final = before.held, command.final or command.kind != Kind.CAPTURE
+
+    aliases = (*command.aliases, dispute_alias(command)) if command.kind in _DISPUTES else command.aliases
+    if aliases:
+        fact.aliases = [alias for alias in aliases if alias not in book.aliases] or None
+    if command.processor:
+        _draft_for_processor(fact, facts, command)
+    if not facts or fact.kind in REQUESTS_FOR_FUNDS or fact.kind == Kind.REPORT:
+        source = merchant_fact(facts) if facts and not fact.mcc else fact
+        fact.lifetime_s = lifetime_s(command, source.mcc if source else None)
+    return fact
+
+
+def _draft_for_processor(fact: Fact, facts: list[Fact], command: HoldCommand) -> None:
+    fact.processor, fact.provisional = command.processor, command.provisional
+    fact.step, fact.version = command.step, command.version
+    if command.declined:
+        fact.declined = "processor_declined"

@@ -1,0 +1,98 @@
+"""Decides the commands that create and change accounts, cards and merchants."""
+
+from typing import Any
+
+import msgspec
+
+from holds.cards.facts import Card
+from holds.commands import Create, Patch
+from holds.engine.book import Book, json_text
+from holds.outcomes import Code, Outcome, Refusal
+from holds.parsing import convert, invalid, screen
+from holds.profiles import AccountProfile, CardProfile, Customer, Profile
+from holds.queries.profiles import card_profile
+
+_FIXED_FIELDS = ("id", "token", "currency", "replaces")
+
+
+def decide_create(book: Book, command: Create, actor: str) -> Outcome:
+    profile = command.profile
+    if isinstance(profile, CardProfile) and profile.replaces:
+        replaced = _current(book, CardProfile, book.card(profile.replaces).token)
+        assert isinstance(replaced, CardProfile)
+        profile = msgspec.structs.replace(profile, controls=profile.controls or replaced.controls)
+    id = profile.token if isinstance(profile, CardProfile) else profile.id
+    current = _current(book, type(profile), id)
+    if current is None:
+        _save(book, id, profile, actor)
+    elif current != profile:
+        raise Refusal(Code.ALREADY_EXISTS, f"The {profile.kind} `{id}` exists with other fields.")
+    return Outcome(201, current or profile)
+
+
+def decide_patch(book: Book, command: Patch, actor: str) -> Outcome:
+    current = _current(book, command.type, command.id)
+    if current is None:
+        raise Refusal(Code.NOT_FOUND, f"There is no {command.type.kind} `{command.id}`.")
+    fields = _merge(msgspec.to_builtins(current), command.patch)
+    profile = convert(fields, type(current))
+    screen(fields)
+    for field in _FIXED_FIELDS:
+        if getattr(profile, field, None) != getattr(current, field, None):
+            raise invalid(f"`{field}` cannot be changed.")
+    if profile != current:
+        _save(book, command.id, profile, actor)
+    return Outcome(200, profile)
+
+
+def _merge(target: Any, patch: Any) -> Any:
+    """JSON Merge Patch, RFC 7396."""
+    if not isinstance(patch, dict):
+        return patch
+    merged = dict(target) if isinstance(target, dict) else {}
+    for name, value in patch.items():
+        if value is None:
+            merged.pop(name, None)
+        else:
+            merged[name] = _merge(merged.get(name), value)
+    return merged
+
+
+def _current(book: Book, type: type[Profile], id: str) -> Profile | None:
+    if issubclass(type, AccountProfile):
+        stored = book.profiles.get(type.prefix + id)
+        return msgspec.json.decode(stored, type=type) if stored else None
+    if card := book.cards.get(id):
+        account = book.accounts_by_id[card.account_id]
+        return card_profile(id, account.name, card.status, card.controls, card.replaces)
+    return None
+
+
+def _save(book: Book, id: str, profile: Profile, actor: str) -> None:
+    stored = msgspec.json.encode(profile).decode()
+    if isinstance(profile, CardProfile):
+        _save_card(book, profile)
+    else:
+        _save_account(book, profile)
+        book.profiles[profile.prefix + id] = stored
+    book.profile_changes.append((book.other_id(), book.now, profile.kind, id, actor, stored))
+
+
+def _save_account(book: Book, profile: AccountProfile) -> None:
+    name = profile.prefix + profile.id
+    account = book.accounts.get(name) or book.open_account(name, profile.currency)
+    if isinstance(profile, Customer):
+        if profile.status == "closed" != account.status and (account.held or account.available):
+            raise Refusal(Code.ACCOUNT_IN_USE, "An account can close only at zero, with nothing held.")
+        account.status, account.credit_limit = profile.status, profile.credit_limit
+    if name not in book.new_accounts:
+        book.changed_accounts[name] = account
+
+
+def _save_card(book: Book, profile: CardProfile) -> None:
+    token, account = profile.token, book.customer(profile.account)
+    earlier = book.cards.get(token)
+    id = earlier.id if earlier else book.other_id()
+    card = Card(id, account.id, token, profile.status, profile.replaces, json_text(profile.controls))
+    book.cards[token] = card
+    (book.changed_cards if earlier and token not in book.new_cards else book.new_cards)[token] = card

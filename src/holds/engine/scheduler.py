@@ -1,0 +1,252 @@
+"""Decides which jobs share a commit.
+
+Whatever is waiting goes into the next batch; a lone job goes at once. Jobs travel in parcels, whose order
+is kept. A parcel that finds an account locked waits in that account's lane, where it holds up no other.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Coroutine, Iterable
+from typing import Any
+
+from holds.commands import HoldCommand, Request
+from holds.db import durability
+from holds.db.connections import OUTAGES, Pool
+from holds.engine.batch import CONFLICTS, WRITING, Committer, StillBusy
+from holds.engine.deciding import Job, internal_error
+from holds.outcomes import Code, Outcome, Refusal
+
+log = logging.getLogger(__name__)
+
+DEADLINE_S = 5.0  # A job that has not begun by then is dropped.
+BATCHES_IN_FLIGHT = 2
+BATCH_REQUESTS_MAX = 256
+QUEUED_JOBS_MAX = 20_000
+LANE_CONNECTIONS = 8
+CONFLICT_ATTEMPTS = 3
+WATCH_INTERVAL_S = 0.5
+WATCH_TIMEOUT_S = 5.0
+
+Parcel = list[Job]
+_NO_ACCOUNTS = frozenset[int]()
+
+
+class Engine:
+    def __init__(self, url: str, *, replicated: bool) -> None:
+        self.obstacle: str | None = None  # Why writes are being refused, if they are.
+        self._replicated = replicated
+        self._committer = Committer(replicated)
+        self._pool = Pool(url, WRITING, BATCHES_IN_FLIGHT)
+        self._lane_pool = Pool(url, WRITING, LANE_CONNECTIONS)
+        self._watch_pool = Pool(url, WRITING, 1)
+        self._ready: deque[Parcel] = deque()
+        # By card, account or hold: parcels that would only collide with a batch that is in flight.
+        self._behind: dict[str, list[Parcel]] = {}
+        self._lanes: dict[frozenset[int], deque[Parcel]] = {}
+        self._queued = 0
+        self._workers = 0
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def __aenter__(self) -> "Engine":
+        self._loop = asyncio.get_running_loop()
+        await self._check_durability()
+        self._watcher = asyncio.create_task(self._watch())
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._watcher.cancel()
+        await asyncio.wait([self._watcher])
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+        for pool in (self._pool, self._lane_pool, self._watch_pool):
+            pool.close()
+
+    async def submit(self, request: Request, within_s: float = DEADLINE_S) -> Outcome:
+        job = Job([request], self._loop.time() + within_s, self._loop.create_future())
+        self._enqueue([job])
+        return (await job.future)[0]
+
+    async def submit_together(self, requests: list[Request], within_s: float = DEADLINE_S) -> list[Outcome]:
+        """All or nothing. A refusal stands for every request, and uses no key up."""
+        job = Job(requests, self._loop.time() + within_s, self._loop.create_future(), retriable=True)
+        self._enqueue([job])
+        return await job.future
+
+    async def submit_in_order(self, requests: list[Request]) -> list[Outcome]:
+        """Each succeeds or fails alone and sees those before it. They commit in slices, between other work."""
+        outcomes: list[Outcome] = []
+        for start in range(0, len(requests), BATCH_REQUESTS_MAX):
+            deadline = self._loop.time() + DEADLINE_S
+            parcel = [
+                Job([request], deadline, self._loop.create_future())
+                for request in requests[start : start + BATCH_REQUESTS_MAX]
+            ]
+            self._enqueue(parcel)
+            done = [(await job.future)[0] for job in parcel]
+            outcomes += done
+            # What follows could depend on a command that was not done, and a decline is for ever.
+            if unavailable := next((outcome for outcome in done if outcome.status == 503), None):
+                return outcomes + [unavailable] * (len(requests) - len(outcomes))
+        return outcomes
+
+    def _enqueue(self, parcel: Parcel) -> None:
+        self._queued += len(parcel)
+        if self.obstacle:
+            self._refuse(parcel, Code.UNAVAILABLE, self.obstacle)
+        elif self._queued > QUEUED_JOBS_MAX:
+            self._refuse(parcel, Code.OVERLOADED, "Too many requests are waiting.")
+        else:
+            self._ready.append(parcel)
+            self._wake()
+
+    def _wake(self) -> None:
+        if self._ready and self._workers < BATCHES_IN_FLIGHT:
+            self._workers += 1
+            self._spawn(self._work())
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = self._loop.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _work(self) -> None:
+        try:
+            while self._ready:
+                parcels, subjects = self._take()
+                await self._run(self._pool, parcels, _NO_ACCOUNTS)
+                for subject in subjects:
+                    self._ready.extendleft(reversed(self._behind.pop(subject)))
+        finally:
+            self._workers -= 1
+
+    def _take(self) -> tuple[list[Parcel], set[str]]:
+        parcels, subjects, size = [], set[str](), 0
+        while self._ready and size < BATCH_REQUESTS_MAX:
+            parcel = self._ready.popleft()
+            command = parcel[0].requests[0].command
+            subject = command.card or command.account or command.hold if type(command) is HoldCommand else None
+            if subject and subject not in subjects:
+                if subject in self._behind:
+                    self._behind[subject].append(parcel)
+                    continue
+                self._behind[subject] = []
+                subjects.add(subject)
+            parcels.append(parcel)
+            size += len(parcel) * len(parcel[0].requests)
+        return parcels, subjects
+
+    def _defer(self, parcel: Parcel, accounts: frozenset[int]) -> None:
+        if accounts not in self._lanes:
+            self._lanes[accounts] = deque()
+            self._spawn(self._work_lane(accounts))
+        self._lanes[accounts].append(parcel)
+
+    async def _work_lane(self, accounts: frozenset[int]) -> None:
+        lane = self._lanes[accounts]
+        while lane:
+            parcels, size = [], 0
+            while lane and size < BATCH_REQUESTS_MAX:
+                parcels.append(lane.popleft())
+                size += len(parcels[-1])
+            await self._run(self._lane_pool, parcels, accounts)
+        del self._lanes[accounts]
+
+    async def _run(self, pool: Pool, parcels: list[Parcel], wait_for: frozenset[int]) -> None:
+        """Answers or defers every job. If the batch cannot commit as one, its jobs are tried one by one."""
+        if await self._attempt(pool, parcels, wait_for) is not None:
+            return
+        for parcel in parcels:
+            for index, job in enumerate(parcel):
+                rest = parcel[index + 1 :]
+                deferred = await self._attempt(pool, [[job]], wait_for, alone=True)
+                if deferred:
+                    deferred[0] += rest
+                    break
+                if rest and (job.future.cancelled() or job.future.result()[0].status == 503):
+                    self._refuse(rest, Code.UNAVAILABLE, "An earlier command could not be done.")
+                    break
+
+    async def _attempt(
+        self, pool: Pool, parcels: list[Parcel], wait_for: frozenset[int], *, alone: bool = False
+    ) -> list[Parcel] | None:
+        """Returns the parcels that it deferred, or None if the batch must be split."""
+        for _ in range(CONFLICT_ATTEMPTS):
+            parcels[:] = self._in_time(parcels)
+            if not parcels:
+                return []
+            try:
+                decided = await self._committer.run(pool, parcels, wait_for)
+            except StillBusy:
+                self._wait_again(parcels, wait_for)
+                return parcels
+            except CONFLICTS:
+                continue
+            except OUTAGES as error:
+                log.warning("A batch was not acknowledged: %s", str(error) or "it timed out")
+                self._committer.forget()
+                self._refuse(_jobs(parcels), Code.UNAVAILABLE, "The database did not confirm the write.")
+                return []
+            except Exception:
+                if not alone:
+                    return None
+                log.exception("A command could not be written")
+                self._answer(parcels[0][0], [internal_error()] * len(parcels[0][0].requests))
+                return []
+            for job, outcomes in decided.outcomes.items():
+                self._answer(job, outcomes)
+            for parcel, busy in decided.deferred:
+                # A job that needs several contended accounts must at last wait for them together.
+                still_first = any(parcel[0] is whole[0] for whole in parcels)
+                self._defer(parcel, busy | wait_for if still_first else busy)
+            return [parcel for parcel, _ in decided.deferred]
+        if not alone:
+            return None
+        self._refuse(_jobs(parcels), Code.UNAVAILABLE, "Another request is working on the same thing.")
+        return []
+
+    def _wait_again(self, parcels: list[Parcel], accounts: frozenset[int]) -> None:
+        if len(accounts) == 1:
+            self._lanes[accounts].extendleft(reversed(parcels))
+        else:  # Do not keep one account locked for the sake of another that is stuck.
+            self._ready.extend(parcels)
+            self._wake()
+
+    def _in_time(self, parcels: list[Parcel]) -> list[Parcel]:
+        now = self._loop.time()
+        late = [parcel for parcel in parcels if parcel[0].deadline < now]
+        if not late:
+            return parcels
+        self._refuse(_jobs(late), Code.UNAVAILABLE, "The request could not be started in time.")
+        return [parcel for parcel in parcels if parcel[0].deadline >= now]
+
+    def _answer(self, job: Job, outcomes: list[Outcome]) -> None:
+        self._queued -= 1
+        if not job.future.cancelled():
+            job.future.set_result(outcomes)
+
+    def _refuse(self, jobs: Iterable[Job], code: Code, detail: str) -> None:
+        outcome = Refusal(code, f"{detail} Retry with the same key.").outcome()
+        for job in jobs:
+            self._answer(job, [outcome] * len(job.requests))
+
+    async def _watch(self) -> None:
+        while True:
+            await asyncio.sleep(WATCH_INTERVAL_S)
+            await self._check_durability()
+
+    async def _check_durability(self) -> None:
+        try:
+            async with asyncio.timeout(WATCH_TIMEOUT_S), self._watch_pool.acquire() as connection:
+                obstacle = await durability.obstacle(connection, self._replicated)
+        except OUTAGES as error:
+            obstacle = "The database cannot be reached."
+            if obstacle != self.obstacle:
+                log.error("%s", error)
+        if obstacle != self.obstacle:
+            log.warning("Refusing writes. %s" if obstacle else "Taking writes again.%s", obstacle or "")
+        self.obstacle = obstacle
+
+
+def _jobs(parcels: list[Parcel]) -> list[Job]:
+    return [job for parcel in parcels for job in parcel]

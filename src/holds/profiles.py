@@ -1,0 +1,95 @@
+"""Accounts, cards and merchants, as callers create, change and read them."""
+
+import datetime
+from typing import Annotated, ClassVar, Literal
+from zoneinfo import ZoneInfo
+
+from msgspec import Meta, Struct
+from schwifty import BIC, IBAN
+
+from holds.fields import Amount, AmountOrZero, Country, Currency, Id, Mcc, Metadata, Text, currency_code
+from holds.ledger.accounts import RESERVED_PREFIXES, is_customer
+
+BasisPoints = Annotated[int, Meta(ge=0, le=10_000)]
+Days = Annotated[int, Meta(ge=0, le=3_650)]
+
+
+class AccountProfile(Struct, forbid_unknown_fields=True):
+    """What stands behind a ledger account. The account's name is `prefix` + `id`."""
+
+    kind: ClassVar[str]
+    prefix: ClassVar[str]
+
+    id: Id
+    currency: Currency
+
+    def __post_init__(self) -> None:
+        self.currency = currency_code(self.currency)
+
+
+class Customer(AccountProfile):
+    kind = "account"
+    prefix = ""
+
+    credit_limit: AmountOrZero = 0
+    status: Literal["active", "frozen", "closed"] = "active"
+    metadata: Metadata | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not is_customer(self.id):
+            raise ValueError(f"`id` cannot start with any of {', '.join(RESERVED_PREFIXES)}")
+
+
+class Merchant(AccountProfile):
+    kind = "merchant"
+    prefix = "merchant:"
+
+    name: Text | None = None
+    iban: Text | None = None
+    bic: Text | None = None
+    fee_bps: BasisPoints = 0
+    fee_fixed: AmountOrZero = 0
+    reserve_bps: BasisPoints = 0
+    reserve_days: Days = 0
+    delay_days: Days = 0
+    cutoff: Text | None = None
+    time_zone: Text | None = None
+    minimum_payout: Amount = 1
+    bank_account: Id | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for field, reader in (
+            ("iban", IBAN),
+            ("bic", BIC),
+            ("cutoff", datetime.time.fromisoformat),
+            ("time_zone", ZoneInfo),
+        ):
+            try:
+                if (value := getattr(self, field)) is not None:
+                    reader(value)
+            except (ValueError, KeyError, OSError):
+                raise ValueError(f"`{field}` is not valid") from None
+
+
+class Controls(Struct, forbid_unknown_fields=True, omit_defaults=True):
+    per_transaction: AmountOrZero | None = None
+    daily: AmountOrZero | None = None
+    monthly: AmountOrZero | None = None
+    allowed_mccs: list[Mcc] | None = None
+    blocked_mccs: list[Mcc] | None = None
+    blocked_countries: list[Country] | None = None
+
+
+class CardProfile(Struct, forbid_unknown_fields=True):
+    kind: ClassVar[str] = "card"
+
+    token: Id
+    account: Id
+    status: Literal["active", "blocked"] = "active"
+    controls: Controls | None = None
+    replaces: Id | None = None
+
+
+Profile = AccountProfile | CardProfile

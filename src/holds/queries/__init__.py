@@ -1,0 +1,1 @@
+"""Reads of the ledger, in the shapes that the API shows. Nothing here writes."""

@@ -1,0 +1,91 @@
+"""Balances and the trial balance, read from the entries."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+from holds.db.connections import Connection
+from holds.ledger.accounts import Account, is_customer
+
+_CURRENT = """
+SELECT available_after + held_after AS posted, held_after AS held FROM ledger_entry
+WHERE account_id = $1 AND available_after IS NOT NULL ORDER BY sequence DESC LIMIT 1
+"""
+
+# An account's entries, with each one's place in its history and the balances after its transaction.
+CUSTOMER_ENTRIES = """
+SELECT e.transaction_id, e.leg, e.amount, e.held, last.sequence AS place,
+       last.available_after, last.held_after
+FROM ledger_entry last
+JOIN ledger_entry e ON e.transaction_id = last.transaction_id AND e.account_id = last.account_id
+WHERE last.account_id = $1 AND last.available_after IS NOT NULL
+"""
+PROGRAMME_ENTRIES = """
+SELECT transaction_id, leg, amount, held, transaction_id AS place, available_after, held_after
+FROM ledger_entry WHERE account_id = $1 AND sequence IS NULL
+"""
+
+_SUM = """
+SELECT coalesce(sum(e.amount), 0) AS posted, coalesce(sum(e.amount) FILTER (WHERE e.held), 0) AS held
+FROM ({entries}) e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
+WHERE ($2::timestamptz IS NULL OR t.occurred_at <= $2) AND ($3::timestamptz IS NULL OR t.recorded_at <= $3)
+"""
+
+# Customers are added up by currency, and so are merchants: there may be millions.
+_TRIAL = """
+SELECT a.currency,
+       CASE WHEN a.customer THEN 'customers' WHEN a.name LIKE 'merchant:%' THEN 'merchants' ELSE a.name END
+           AS account,
+       sum(s.posted) AS posted, sum(s.held) AS held
+FROM (
+    SELECT e.account_id, sum(e.amount) AS posted, coalesce(sum(e.amount) FILTER (WHERE e.held), 0) AS held
+    FROM ledger_entry e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
+    WHERE ($1::timestamptz IS NULL OR t.occurred_at <= $1)
+      AND ($2::timestamptz IS NULL OR t.recorded_at <= $2)
+    GROUP BY e.account_id
+) s JOIN ledger_account a ON a.id = s.account_id
+GROUP BY 1, 2 ORDER BY 1, 2
+"""
+
+
+class Balance(Struct):
+    account: str
+    currency: str
+    posted: int
+    held: int
+    available: int
+
+
+class TrialBalance(Struct):
+    accounts: list[Balance]
+    totals: dict[str, int]  # By currency. Each is zero.
+    balanced: bool
+
+
+async def find_account(connection: Connection, name: str) -> Account | None:
+    row = await connection.fetchrow(
+        "SELECT id, name, currency, status, credit_limit FROM ledger_account WHERE name = $1", name
+    )
+    return Account(*row) if row else None
+
+
+async def balance(
+    connection: Connection, account: Account, at: datetime | None = None, known_at: datetime | None = None
+) -> Balance:
+    """Counts what had occurred by `at` and been recorded by `known_at`."""
+    customer = is_customer(account.name)
+    if customer and at is None and known_at is None:
+        row = await connection.fetchrow(_CURRENT, account.id)
+    else:
+        query = _SUM.format(entries=CUSTOMER_ENTRIES if customer else PROGRAMME_ENTRIES)
+        row = await connection.fetchrow(query, account.id, at, known_at)
+    posted, held = map(int, row) if row else (0, 0)
+    return Balance(account.name, account.currency, posted, held, posted - held)
+
+
+async def trial_balance(connection: Connection, at: datetime | None, known_at: datetime | None) -> TrialBalance:
+    accounts, totals = [], dict[str, int]()
+    for currency, name, posted, held in await connection.fetch(_TRIAL, at, known_at):
+        accounts.append(Balance(name, currency, int(posted), int(held), int(posted - held)))
+        totals[currency] = totals.get(currency, 0) + int(posted)
+    return TrialBalance(accounts, totals, not any(totals.values()))

@@ -1,0 +1,53 @@
+"""Settings, read from HOLDS_* environment variables."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+API_KEY_LENGTH_MIN = 32
+
+
+class SettingsError(Exception):
+    """A setting is missing or wrong. The message says what to do."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    variables: Mapping[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
+
+    def text(self, name: str) -> str | None:
+        return self.variables.get(f"HOLDS_{name}", "").strip() or None
+
+    def texts(self, name: str) -> list[str]:
+        return [item.strip() for item in (self.text(name) or "").split(",") if item.strip()]
+
+    def choice(self, name: str, *choices: str) -> str:
+        """The first choice is the default."""
+        value = self.text(name) or choices[0]
+        if value not in choices:
+            raise SettingsError(f"HOLDS_{name} must be {' or '.join(choices)}.")
+        return value
+
+    @property
+    def database_url(self) -> str:
+        url = self.text("DATABASE_URL")
+        if not url or not url.startswith(("postgresql://", "postgres://")):
+            raise SettingsError(
+                "Set HOLDS_DATABASE_URL to a postgresql:// URL, or try `holds dev`, which brings its own."
+            )
+        return url
+
+    @property
+    def api_key(self) -> str | None:
+        key = self.text("API_KEY")
+        if key and len(key) < API_KEY_LENGTH_MIN:
+            raise SettingsError(f"HOLDS_API_KEY must have {API_KEY_LENGTH_MIN} characters or more.")
+        return key
+
+    @property
+    def replicated(self) -> bool:
+        return self.choice("DURABILITY", "replicated", "single-node") == "replicated"
+
+    @property
+    def live(self) -> bool:
+        return self.choice("PROCESSOR_MODE", "live", "test") == "live"
