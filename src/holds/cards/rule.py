@@ -1,6 +1,6 @@
 """The hold rule: what a set of facts comes to, in whatever order they arrived.
 
-    held = 0 once the hold is closed, and otherwise max(0, authorized - voided - captured)
+held = 0 once the hold is closed, and otherwise max(0, authorized - voided - captured)
 """
 
 from datetime import datetime

@@ -51,7 +51,9 @@ class Committer:
                 await connection.execute("ROLLBACK")
                 raise
 
-    async def _transact(self, connection: Connection, parcels: list[list[Job]], wait_for: frozenset[int]) -> Decided:
+    async def _transact(
+        self, connection: Connection, parcels: list[list[Job]], wait_for: frozenset[int]
+    ) -> Decided:
         built_in = self._built_in
         if built_in is None:
             built_in = self._built_in = await load_built_in(connection)

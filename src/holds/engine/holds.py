@@ -33,7 +33,9 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
     fact, state = _apply(book, hold, card, command, actor)
     if command.capture and not fact.declined and all(other.ref != _ONE_STEP for other in hold.facts):
         # The authorisation has answered every objection that its capture could meet.
-        capture = HoldCommand(Kind.CAPTURE, amount=fact.amount, final=True, ref=_ONE_STEP, force=command.force)
+        capture = HoldCommand(
+            Kind.CAPTURE, amount=fact.amount, final=True, ref=_ONE_STEP, force=command.force
+        )
         capture.occurred_at, capture.external_ref = fact.occurred_at, command.external_ref
         fact = _draft(book, hold, None, capture, state, actor)
         before, state = state, evaluate([*hold.facts, fact], book.now)
@@ -128,7 +130,11 @@ def _remarks(
 ) -> list[tuple[str, str]]:
     """What a forced fact did that an ordinary one could not."""
     opens = fact.kind in (_AUTHORIZE, Kind.REPORT)
-    if opens and (before.held, before.spent) == (after.held, after.spent) and not codes.count(Code.INSUFFICIENT_FUNDS):
+    if (
+        opens
+        and (before.held, before.spent) == (after.held, after.spent)
+        and not codes.count(Code.INSUFFICIENT_FUNDS)
+    ):
         return []
     remarks: list[tuple[str, str]] = [(code, DECLINES[code]) for code in codes]
     if not opens and all(other.kind not in (_AUTHORIZE, Kind.REPORT) for other in facts):
@@ -138,11 +144,15 @@ def _remarks(
     elif conflict:
         remarks.append((conflict.code, conflict.detail))
     elif before.declined and not after.declined:
-        remarks.append(("decline_overruled", f"The network approved what was declined for {before.declined}."))
+        remarks.append(
+            ("decline_overruled", f"The network approved what was declined for {before.declined}.")
+        )
     return remarks
 
 
-def _draft(book: Book, hold: Hold, card: Card | None, command: HoldCommand, before: State, actor: str) -> Fact:
+def _draft(
+    book: Book, hold: Hold, card: Card | None, command: HoldCommand, before: State, actor: str
+) -> Fact:
     facts = hold.facts
     fact = blank_fact(book, hold, command.kind, actor)
     if command.occurred_at:

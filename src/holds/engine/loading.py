@@ -132,7 +132,9 @@ async def _answers(connection: Connection, decisions: list[Record]) -> dict[str,
         known = hold.facts[:sequence]
         outcomes[id] = hold_outcome(known, evaluate(known, recorded_at), hold.account, hold.currency)
     if others := ids - outcomes.keys():
-        outcomes |= {id: Outcome(201, view) for id, view in (await read_transactions(connection, others)).items()}
+        outcomes |= {
+            id: Outcome(201, view) for id, view in (await read_transactions(connection, others)).items()
+        }
     return {
         key.hex: Answer(fingerprint, outcomes[id] if id else Refusal(Code(refusal), detail).outcome())
         for key, fingerprint, id, refusal, detail in decisions

@@ -28,7 +28,9 @@ def decide_exchange(book: Book, command: Exchange, actor: str) -> tuple[int, Out
         raise Refusal(Code.CURRENCY_MISMATCH, f"Both accounts are in {source.currency}: use a transfer.")
     bought = money.exchange(command.amount, source.currency, destination.currency, Decimal(command.rate))
     if not 0 < bought <= money.AMOUNT_MAX:
-        raise Refusal(Code.INVALID_REQUEST, f"`amount` at this `rate` comes to {bought}, which is out of range.")
+        raise Refusal(
+            Code.INVALID_REQUEST, f"`amount` at this `rate` comes to {bought}, which is out of range."
+        )
     halves = [
         [Leg(source, -command.amount), Leg(book.account(f"system:fx:{source.currency}"), command.amount)],
         [Leg(book.account(f"system:fx:{destination.currency}"), -bought), Leg(destination, bought)],
@@ -48,7 +50,9 @@ def decide_reverse(book: Book, command: Reverse, actor: str) -> tuple[int, Outco
     if command.transaction in book.reversed:
         raise Refusal(Code.ALREADY_REVERSED, "This transaction has already been reversed.")
     originals = [original, original.linked] if original.linked else [original]
-    halves = [[Leg(book.account(entry.account), -entry.amount) for entry in half.entries] for half in originals]
+    halves = [
+        [Leg(book.account(entry.account), -entry.amount) for entry in half.entries] for half in originals
+    ]
     transactions = _post(book, "reversal", actor, halves, command)
     for transaction, half in zip(transactions, originals, strict=True):
         transaction.reverses_id, transaction.rate = int(half.id), half.rate

@@ -125,7 +125,9 @@ class Engine:
         while self._ready and size < BATCH_REQUESTS_MAX:
             parcel = self._ready.popleft()
             command = parcel[0].requests[0].command
-            subject = command.card or command.account or command.hold if type(command) is HoldCommand else None
+            subject = (
+                command.card or command.account or command.hold if type(command) is HoldCommand else None
+            )
             if subject and subject not in subjects:
                 if subject in self._behind:
                     self._behind[subject].append(parcel)

@@ -64,13 +64,24 @@ async def write(connection: Connection, book: Book) -> None:
             book.records,
         )
     aliases = [(alias, fact.hold_id) for fact in book.facts if fact.aliases for alias in fact.aliases]
-    await _write_each(connection, {_RESCHEDULED: rescheduled, _ALIASES: aliases, _EXCEPTIONS: book.exceptions})
+    await _write_each(
+        connection, {_RESCHEDULED: rescheduled, _ALIASES: aliases, _EXCEPTIONS: book.exceptions}
+    )
 
 
 async def _write_profiles(connection: Connection, book: Book) -> None:
     new, changed = (
         [
-            (a.id, a.credit_limit, book.now, is_customer(name), name, a.currency, a.status, book.profiles.get(name))
+            (
+                a.id,
+                a.credit_limit,
+                book.now,
+                is_customer(name),
+                name,
+                a.currency,
+                a.status,
+                book.profiles.get(name),
+            )
             for name, a in accounts.items()
         ]
         for accounts in (book.new_accounts, book.changed_accounts)

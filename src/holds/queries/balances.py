@@ -83,7 +83,9 @@ async def balance(
     return Balance(account.name, account.currency, posted, held, posted - held)
 
 
-async def trial_balance(connection: Connection, at: datetime | None, known_at: datetime | None) -> TrialBalance:
+async def trial_balance(
+    connection: Connection, at: datetime | None, known_at: datetime | None
+) -> TrialBalance:
     accounts, totals = [], dict[str, int]()
     for currency, name, posted, held in await connection.fetch(_TRIAL, at, known_at):
         accounts.append(Balance(name, currency, int(posted), int(held), int(posted - held)))

@@ -22,7 +22,9 @@ class ProfileChange(Struct):
     profile: Raw
 
 
-def card_profile(token: str, account: str, status: str, controls: str | None, replaces: str | None) -> CardProfile:
+def card_profile(
+    token: str, account: str, status: str, controls: str | None, replaces: str | None
+) -> CardProfile:
     limits = msgspec.json.decode(controls, type=Controls) if controls else None
     return CardProfile(token, account, "blocked" if status == "blocked" else "active", limits, replaces)
 
@@ -36,17 +38,23 @@ async def read_profile(connection: Connection, type: type[Profile], id: str) -> 
         row = await connection.fetchrow(_CARDS + "WHERE c.token = $1", id)
         return _card(row) if row else None
     stored = await connection.fetchval(
-        "SELECT profile FROM ledger_account WHERE name = $1 AND customer = $2", type.prefix + id, not type.prefix
+        "SELECT profile FROM ledger_account WHERE name = $1 AND customer = $2",
+        type.prefix + id,
+        not type.prefix,
     )
     return msgspec.json.decode(stored, type=type) if stored else None
 
 
 async def list_cards(connection: Connection, window: Window, account: str | None) -> Page[CardProfile]:
-    rows, cursor = await fetch_page(connection, window, _CARDS + "WHERE $1::text IS NULL OR a.name = $1", account)
+    rows, cursor = await fetch_page(
+        connection, window, _CARDS + "WHERE $1::text IS NULL OR a.name = $1", account
+    )
     return Page([_card(row) for row in rows], cursor)
 
 
-async def list_accounts(connection: Connection, window: Window, type: type[AccountProfile]) -> Page[AccountProfile]:
+async def list_accounts(
+    connection: Connection, window: Window, type: type[AccountProfile]
+) -> Page[AccountProfile]:
     rows, cursor = await fetch_page(
         connection,
         window,
@@ -56,8 +64,12 @@ async def list_accounts(connection: Connection, window: Window, type: type[Accou
     return Page([msgspec.json.decode(row["profile"], type=type) for row in rows], cursor)
 
 
-async def history(connection: Connection, window: Window, type: type[Profile], id: str) -> Page[ProfileChange]:
+async def history(
+    connection: Connection, window: Window, type: type[Profile], id: str
+) -> Page[ProfileChange]:
     rows, cursor = await fetch_page(
         connection, window, "SELECT * FROM profile_change WHERE kind = $1 AND subject = $2", type.kind, id
     )
-    return Page([ProfileChange(row["recorded_at"], row["actor"], Raw(row["profile"])) for row in rows], cursor)
+    return Page(
+        [ProfileChange(row["recorded_at"], row["actor"], Raw(row["profile"])) for row in rows], cursor
+    )

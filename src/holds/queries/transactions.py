@@ -84,7 +84,11 @@ async def read_transactions(connection: Connection, ids: Iterable[int]) -> dict[
 
 
 async def list_transactions(
-    connection: Connection, window: Window, external_ref: str | None, end_to_end_id: str | None, uetr: str | None
+    connection: Connection,
+    window: Window,
+    external_ref: str | None,
+    end_to_end_id: str | None,
+    uetr: str | None,
 ) -> Page[TransactionView]:
     rows, cursor = await fetch_page(
         connection,
