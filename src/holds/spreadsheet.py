@@ -11,9 +11,9 @@ Cell = str | int | Decimal | date | None
 
 # A spreadsheet that is set to split on semicolons or tabs starts a new cell in the middle of our text.
 _FORMULA_START = re.compile(
+    r"^(?=[\t\r\n])|"
     r'(^|[;\t\r\n])(?=[^\S\t\r\n]*"*[-+=@'
     "\N{FULLWIDTH HYPHEN-MINUS}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH COMMERCIAL AT}])"
-    r"|^(?=[\t\r\n])"
 )
 
 
