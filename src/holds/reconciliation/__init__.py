@@ -1,0 +1,1 @@
+"""Matching bank statements and processor reports to the ledger."""

@@ -1,0 +1,90 @@
+"""Reads Marqeta's clearing or settlement detail, with the map from its tokens to the webhooks' tokens."""
+
+from msgspec.structs import replace
+
+from . import values
+from .errors import FileError, at
+from .json_pages import Pages
+from .options import ReadOptions
+from .records import Contents, Report, ReportRow
+from .report_table import drop_notes, purchase_sign, report_dates
+from .table import Layout, Table, from_csv, from_records, simplify
+
+LAYOUT = Layout(
+    headings={
+        "token": "transaction_token",
+        "core_token": "core_api_transaction_token",
+        "initiating_token": "initiating_transaction_token",
+        "id": "transentry_token",
+        "account_group": "account_group",
+        "type": "transaction_type",
+        "date": "settlement_date, post_date",
+        "network": "network",
+        "currency": "currency, currency_code, settlement_currency",
+        "amount": "amount, transaction_amount, settlement_amount",
+    },
+    required=("token", "amount"),
+)
+SIGNATURE = Layout(LAYOUT.headings, required=("token", "account_group|id|initiating_token|core_token"))
+_TOKEN_MAP = Layout(LAYOUT.headings, required=("token", "core_token"))
+
+
+def read(source: str | Pages, options: ReadOptions, token_map: str | Pages | None) -> Contents:
+    table = _table(source, LAYOUT, options)
+    warnings = drop_notes(table)
+    sign = purchase_sign(options)
+    core_tokens = _core_tokens(table)
+    if token_map is not None:
+        with at("the token map"):
+            core_tokens |= _core_tokens(_table(token_map, _TOKEN_MAP, ReadOptions()))
+    elif table.rows and not core_tokens:
+        raise FileError(
+            "Marqeta's report does not use the tokens of its webhooks; send the token map "
+            "(/views/transactiontoken) with it, or add a core_api_transaction_token column"
+        )
+    # One clearing comes as several lines: the purchase, and each fee on it.
+    rows: dict[str, ReportRow] = {}
+    for line, (currency, (amount,)), day in zip(
+        table.rows, table.money("amount"), report_dates(table), strict=True
+    ):
+        token = table.text(line, "token") or table.text(line, "id")
+        if amount is None or not token:
+            raise FileError(f"{line.place}: the amount or the transaction_token is empty")
+        row_id = f"{day}:{token}:{currency}"
+        row = rows.get(row_id) or ReportRow(
+            id=row_id,
+            kind="fee",
+            type=table.text(line, "type"),
+            report_date=day,
+            currency=currency,
+            gross=0,
+            transaction_id=core_tokens.get(token),
+            payment_id=core_tokens.get(table.text(line, "initiating_token")),
+            network=table.text(line, "network").lower() or None,
+        )
+        rows[row_id] = _add(row, sign * amount, table.text(line, "account_group"), table.text(line, "type"))
+    if unmapped_count := sum(row.transaction_id is None for row in rows.values()):
+        warnings += (f"transactions that are not in the token map cannot be matched: {unmapped_count}",)
+    has_more = isinstance(source, Pages) and source.has_more
+    report = Report(processor="marqeta", rows=tuple(rows.values()), is_complete=not has_more)
+    return Contents(format="marqeta", report=report, warnings=warnings)
+
+
+def _table(source: str | Pages, layout: Layout, options: ReadOptions) -> Table:
+    if isinstance(source, Pages):
+        return from_records(source.records, layout, replace(options, decimal_mark="point"))
+    return from_csv(source, layout, options)
+
+
+def _core_tokens(table: Table) -> dict[str, str]:
+    pairs = ((table.text(row, "token"), table.text(row, "core_token")) for row in table.rows)
+    return {token: core_token for token, core_token in pairs if token and core_token}
+
+
+def _add(row: ReportRow, amount: int, account_group: str, type_: str) -> ReportRow:
+    if "interchange" in simplify(account_group):
+        return replace(row, interchange=row.interchange + amount)
+    if "fee" in simplify(account_group):
+        return replace(row, fees=row.fees + amount)
+    gross = row.gross + amount
+    return replace(row, gross=gross, type=type_, kind=values.row_kind(type_, gross))

@@ -1,0 +1,1 @@
+"""Paying merchants what they are owed."""
