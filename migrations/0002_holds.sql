@@ -130,13 +130,14 @@ CREATE TABLE inbox (
     retry_at    timestamptz NOT NULL DEFAULT clock_timestamp(),
     closed_at   timestamptz,
     attempts    integer NOT NULL DEFAULT 0,
+    live        boolean,           -- Whether the processor marked it as live or as a test, if it did.
     status      text NOT NULL DEFAULT 'waiting' CHECK (status IN ('waiting', 'applied')),
     processor   text NOT NULL,
     message_id  text COLLATE "C" NOT NULL,
     kind        text NOT NULL,
     reason      text NOT NULL,
     detail      text NOT NULL,
-    waits_for   text COLLATE "C",  -- The card token or hold alias whose arrival would let it through.
+    waits_for   text COLLATE "C",  -- The card, account, hold or alias whose arrival would let it through.
     body        json NOT NULL,     -- In the processor's own format, cut down to the fields that are read.
     UNIQUE (processor, message_id)
 );

@@ -139,6 +139,7 @@ class Patch(Struct):
     type: type[Profile]
     id: str
     patch: dict[str, Any]
+    account: str | None = None  # Where the patch moves a card to.
 
 
 Command = HoldCommand | Post | Exchange | Reverse | Create | Patch

@@ -3,7 +3,7 @@
 from datetime import datetime
 from enum import StrEnum
 from http import HTTPStatus
-from typing import Any
+from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct
 
@@ -121,12 +121,19 @@ class Problem(Struct, omit_defaults=True):
     hold: HoldView | None = None
 
 
+class Missing(NamedTuple):
+    """What a command named that does not exist yet."""
+
+    kind: str  # "card", "account" or "hold".
+    id: str  # For a hold, its id or an alias.
+
+
 class Outcome(Struct):
     status: int
     body: Any
     amount: int = 0  # Of a hold command: how much of it was approved.
     replayed: bool = False
-    missing: str | None = None  # Of a 404: the card token or hold alias that was not found.
+    missing: Missing | None = None  # Of a 404.
 
     @property
     def code(self) -> Code | None:
@@ -136,7 +143,7 @@ class Outcome(Struct):
 class Refusal(Exception):
     """Ends a command before it has changed anything."""
 
-    def __init__(self, code: Code, detail: str | None = None, *, missing: str | None = None) -> None:
+    def __init__(self, code: Code, detail: str | None = None, *, missing: Missing | None = None) -> None:
         self.code, self.detail, self.missing = code, detail or DECLINES[code], missing
         super().__init__(self.detail)
 

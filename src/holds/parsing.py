@@ -7,10 +7,20 @@ import msgspec
 
 from holds import bodies
 from holds.card_data import refuse_card_data
-from holds.commands import Command, Create, Exchange, Movement, Request, Reverse, fingerprint, key_digest
+from holds.commands import (
+    Command,
+    Create,
+    Exchange,
+    Movement,
+    Patch,
+    Request,
+    Reverse,
+    fingerprint,
+    key_digest,
+)
 from holds.fields import Id, record_id
 from holds.outcomes import Code, Refusal
-from holds.profiles import CardProfile, Customer, Merchant, Profile
+from holds.profiles import AccountProfile, CardProfile, Customer, Merchant, Profile
 
 KEY_LENGTH_MAX = 255
 METADATA_BYTES_MAX = 16_384
@@ -73,7 +83,7 @@ def parse(op: str, fields: dict[str, Any], target: str | None, key: object, acto
     """Reads one operation. `target` is the hold or transaction that it acts on, if it has one."""
     body = convert(fields, OPERATIONS[op])
     screen(fields)
-    if isinstance(body, Profile):
+    if isinstance(body, AccountProfile | CardProfile):
         return Request(Create(body), actor)
     if not isinstance(key, str) or not 0 < len(key) <= KEY_LENGTH_MAX:
         raise invalid(
@@ -102,6 +112,19 @@ def parse_item(item: Any, actor: str) -> Request:
         raise invalid(f"`op` must be one of {', '.join(name for name in OPERATIONS if name != 'reverse')}.")
     key = item.pop("key", None)
     return parse(op, item, item.pop("hold", None) if op in HOLD_ACTIONS else None, key, actor)
+
+
+def parse_patch(type: type[Profile], id: str, patch: dict[str, Any], actor: str) -> Request:
+    """The engine checks the rest, once it has merged the patch into what is stored."""
+    if _deeper_than(patch, METADATA_DEPTH_MAX + 1):
+        raise invalid(f"`metadata` is nested more than {METADATA_DEPTH_MAX} deep.")
+    if unknown := patch.keys() - type.__struct_fields__:
+        raise invalid(f"Object contains unknown field `{min(unknown)}`")
+    return Request(Patch(type, id, patch, convert(patch, _Move).account), actor)
+
+
+class _Move(msgspec.Struct):
+    account: Id | None = None
 
 
 def _command(op: str, body: bodies.HoldBody | Movement, target: str | None) -> Command:

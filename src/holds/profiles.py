@@ -1,6 +1,7 @@
 """Accounts, cards and merchants, as callers create, change and read them."""
 
 import datetime
+from collections.abc import Callable
 from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
 
@@ -12,6 +13,13 @@ from holds.ledger.accounts import RESERVED_PREFIXES, is_customer
 
 BasisPoints = Annotated[int, Meta(ge=0, le=10_000)]
 Days = Annotated[int, Meta(ge=0, le=3_650)]
+
+_READERS: dict[str, Callable[[str], object]] = {
+    "iban": IBAN,
+    "bic": BIC,
+    "cutoff": datetime.time.fromisoformat,
+    "time_zone": ZoneInfo,
+}
 
 
 class AccountProfile(Struct, forbid_unknown_fields=True):
@@ -60,12 +68,7 @@ class Merchant(AccountProfile):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for field, reader in (
-            ("iban", IBAN),
-            ("bic", BIC),
-            ("cutoff", datetime.time.fromisoformat),
-            ("time_zone", ZoneInfo),
-        ):
+        for field, reader in _READERS.items():
             try:
                 if (value := getattr(self, field)) is not None:
                     reader(value)

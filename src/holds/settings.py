@@ -51,3 +51,7 @@ class Settings:
     @property
     def live(self) -> bool:
         return self.choice("PROCESSOR_MODE", "live", "test") == "live"
+
+    def check(self) -> None:
+        """Raises now what would otherwise stop the service as it starts."""
+        _ = self.database_url, self.api_key, self.replicated, self.live

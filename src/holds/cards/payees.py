@@ -12,11 +12,12 @@ def merchant_fact(facts: list[Fact]) -> Fact | None:
     """The fact that says who the hold's merchant is: the authorisation, if it does."""
     if len(facts) == 1:
         return facts[0]
-    return max(
-        (fact for fact in facts if fact.merchant_id or fact.merchant_name or fact.mcc or fact.country),
-        key=lambda fact: (bool(fact.merchant_id), fact.kind == Kind.AUTHORIZE, *_latest(fact)),
-        default=None,
-    )
+    naming = [fact for fact in facts if fact.merchant_id or fact.merchant_name or fact.mcc or fact.country]
+    return max(naming, key=_authority) if naming else None
+
+
+def _authority(fact: Fact) -> tuple[object, ...]:
+    return bool(fact.merchant_id), fact.kind == Kind.AUTHORIZE, *_latest(fact)
 
 
 def _latest(fact: Fact) -> tuple[object, ...]:
@@ -30,7 +31,8 @@ def payee(fact: Fact, facts: list[Fact], currency: str, is_registered: Callable[
     source: Fact | None = fact
     if not fact.merchant_id and fact.kind != Kind.CAPTURE:
         # Money goes back from where it went.
-        source = max((other for other in facts if other.kind == Kind.CAPTURE), key=_latest, default=None)
+        captures = [other for other in facts if other.kind == Kind.CAPTURE]
+        source = max(captures, key=_latest) if captures else None
     if not (source and source.merchant_id):
         source = merchant_fact(facts)
     if source and source.merchant_id and is_registered(name := f"merchant:{source.merchant_id}"):

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import asyncpg
+from asyncpg.connect_utils import SessionAttribute
 
 if TYPE_CHECKING:
     Connection = asyncpg.Connection[Any]
@@ -54,7 +55,7 @@ async def connect(url: str, settings: Mapping[str, str]) -> Connection:
                 url.replace(netloc, user + at + host, 1),
                 timeout=CONNECT_TIMEOUT_S,
                 server_settings=dict(settings),
-                target_session_attrs="primary",
+                target_session_attrs=SessionAttribute.primary,
             )
         except (asyncpg.PostgresError, ValueError, *OUTAGES) as error:
             failures.append(f"{host or 'the default host'}: {str(error) or 'no answer'}")

@@ -13,7 +13,7 @@ from holds.cards.facts import Card, Fact
 from holds.commands import Movement
 from holds.ledger.accounts import Account, built_in_currency, is_customer
 from holds.ledger.postings import Entry, Leg, Transaction, post
-from holds.outcomes import Code, Outcome, Refusal, TransactionView
+from holds.outcomes import Code, Missing, Outcome, Refusal, TransactionView
 from holds.queries.paging import ID_BLOCK
 
 
@@ -56,7 +56,7 @@ class Book:
         self.accounts_by_id = {row[0]: Account(*row) for row in state["accounts"]}
         self.accounts = {account.name: account for account in self.accounts_by_id.values()}
         self.cards = {row[2]: Card(*row) for row in state["cards"]}
-        self.aliases: dict[str, str] = {alias: hold_id for alias, hold_id in state["aliases"]}
+        self.aliases: dict[str, str] = dict(state["aliases"])
         self.holds: dict[str, Hold] = {}
         for row in state["facts"]:
             fact = Fact(*row)
@@ -108,19 +108,17 @@ class Book:
         if name.startswith(("system:", "processor:")):
             raise Refusal(Code.INVALID_REQUEST, f"`{name}` is not an `account` that a request can name.")
         if name not in self.accounts:
-            raise Refusal(Code.NOT_FOUND, f"There is no account `{name}`.")
+            raise Refusal(Code.NOT_FOUND, f"There is no account `{name}`.", missing=Missing("account", name))
         return self.accounts[name]
 
     def customer(self, name: str) -> Account:
         if not is_customer(name):
             raise Refusal(Code.INVALID_REQUEST, "`account` must be a customer's account.")
-        if name not in self.accounts:
-            raise Refusal(Code.NOT_FOUND, f"There is no account `{name}`.")
-        return self.accounts[name]
+        return self.accounts.get(name) or self.account(name)
 
     def card(self, token: str) -> Card:
         if token not in self.cards:
-            raise Refusal(Code.NOT_FOUND, f"There is no card `{token}`.", missing=token)
+            raise Refusal(Code.NOT_FOUND, f"There is no card `{token}`.", missing=Missing("card", token))
         return self.cards[token]
 
     def open_account(self, name: str, currency: str) -> Account:

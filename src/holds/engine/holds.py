@@ -13,7 +13,7 @@ from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
 from holds.engine.loading import dispute_alias
 from holds.engine.recording import blank_fact, reclassify, record, release_due
-from holds.outcomes import DECLINES, Code, Outcome, Refusal
+from holds.outcomes import DECLINES, Code, Missing, Outcome, Refusal
 
 _AUTHORIZE = Kind.AUTHORIZE
 _DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
@@ -56,8 +56,8 @@ def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
     else:
         may_open = command.force or command.provisional or command.kind == _AUTHORIZE
         if not (may_open and command.currency and (command.card or command.account)):
-            missing = command.via[0] if command.via else None
-            raise Refusal(Code.NOT_FOUND, f"There is no hold `{command.hold or missing}`.", missing=missing)
+            id = command.hold or command.via[0]
+            raise Refusal(Code.NOT_FOUND, f"There is no hold `{id}`.", missing=Missing("hold", id))
         card = book.card(command.card) if command.card else None
         account = book.accounts_by_id[card.account_id] if card else book.customer(command.account or "")
         hold = Hold(command.hold or f"hold_{book.first_id + book.records:012x}{_ID_SUFFIX}", account, [])

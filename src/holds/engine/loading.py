@@ -76,8 +76,8 @@ class Needs:
             self._add_profile(command.type.prefix + command.id)
         else:
             self.cards.append(command.id)
-            if "account" in command.patch:
-                self._add_accounts(command.patch["account"])
+            if command.account:
+                self._add_accounts(command.account)
 
     def _add_accounts(self, *names: str) -> None:
         for name in names:
@@ -112,7 +112,9 @@ async def load(connection: Connection, requests: list[Request], built_in: dict[s
         loaded.answers = await _answers(connection, state["decisions"])
     if needs.profiles:
         query = "SELECT name, profile FROM ledger_account WHERE name = ANY ($1)"
-        loaded.profiles = {name: profile for name, profile in await connection.fetch(query, needs.profiles)}
+        loaded.profiles = {
+            row["name"]: row["profile"] for row in await connection.fetch(query, needs.profiles)
+        }
     if originals:
         query = "SELECT reverses_id FROM ledger_transaction WHERE reverses_id = ANY ($1)"
         loaded.reversed = {row[0] for row in await connection.fetch(query, list(originals))}

@@ -1,12 +1,13 @@
 """Decides the commands that create and change accounts, cards and merchants."""
 
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
 from holds.cards.facts import Card
 from holds.commands import Create, Patch
 from holds.engine.book import Book, json_text
+from holds.ledger.accounts import is_customer
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import convert, invalid, screen
 from holds.profiles import AccountProfile, CardProfile, Customer, Profile
@@ -35,7 +36,7 @@ def decide_patch(book: Book, command: Patch, actor: str) -> Outcome:
     if current is None:
         raise Refusal(Code.NOT_FOUND, f"There is no {command.type.kind} `{command.id}`.")
     fields = _merge(msgspec.to_builtins(current), command.patch)
-    profile = convert(fields, type(current))
+    profile = cast(Profile, convert(fields, command.type))
     screen(fields)
     for field in _FIXED_FIELDS:
         if getattr(profile, field, None) != getattr(current, field, None):
@@ -60,7 +61,8 @@ def _merge(target: Any, patch: Any) -> Any:
 
 def _current(book: Book, type: type[Profile], id: str) -> Profile | None:
     if issubclass(type, AccountProfile):
-        stored = book.profiles.get(type.prefix + id)
+        name = type.prefix + id
+        stored = book.profiles.get(name) if is_customer(name) == (type is Customer) else None
         return msgspec.json.decode(stored, type=type) if stored else None
     if card := book.cards.get(id):
         account = book.accounts_by_id[card.account_id]

@@ -74,7 +74,7 @@ class Engine:
         return await job.future
 
     async def submit_in_order(self, requests: list[Request]) -> list[Outcome]:
-        """Each succeeds or fails alone and sees those before it. They commit in slices, between other work."""
+        """Each succeeds or fails alone and sees those before it. They commit in slices."""
         outcomes: list[Outcome] = []
         for start in range(0, len(requests), BATCH_REQUESTS_MAX):
             deadline = self._loop.time() + DEADLINE_S

@@ -15,7 +15,8 @@ WITH transactions AS (INSERT INTO ledger_transaction SELECT * FROM unnest($2::le
      facts AS (INSERT INTO reservation SELECT * FROM unnest($4::reservation[])),
      opened AS (INSERT INTO open_hold SELECT * FROM unnest($5::open_hold[])),
      closed AS (
-         DELETE FROM open_hold o USING unnest($6::open_hold[]) c WHERE (o.account_id, o.id) = (c.account_id, c.id)
+         DELETE FROM open_hold o USING unnest($6::open_hold[]) c
+         WHERE (o.account_id, o.id) = (c.account_id, c.id)
      ),
      feed AS (INSERT INTO feed_queue SELECT $7, $8::integer WHERE $8 > 0)
 INSERT INTO decision SELECT * FROM unnest($1::decision[])

@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from holds.db.connections import Connection
-from holds.ledger.accounts import Account, is_customer
+from holds.ledger.accounts import Account, built_in_currency, is_customer
 
 _CURRENT = """
 SELECT available_after + held_after AS posted, held_after AS held FROM ledger_entry
@@ -56,6 +56,13 @@ class Balance(Struct):
     available: int
 
 
+class MerchantBalance(Struct):
+    merchant: str
+    currency: str
+    payable: int
+    reserve: int
+
+
 class TrialBalance(Struct):
     accounts: list[Balance]
     totals: dict[str, int]  # By currency. Each is zero.
@@ -66,6 +73,8 @@ async def find_account(connection: Connection, name: str) -> Account | None:
     row = await connection.fetchrow(
         "SELECT id, name, currency, status, credit_limit FROM ledger_account WHERE name = $1", name
     )
+    if not row and (currency := built_in_currency(name)):
+        return Account(0, name, currency)  # It has had no entry yet.
     return Account(*row) if row else None
 
 
@@ -81,6 +90,15 @@ async def balance(
         row = await connection.fetchrow(query, account.id, at, known_at)
     posted, held = map(int, row) if row else (0, 0)
     return Balance(account.name, account.currency, posted, held, posted - held)
+
+
+async def merchant_balance(
+    connection: Connection, id: str, at: datetime | None, known_at: datetime | None
+) -> MerchantBalance | None:
+    if not (account := await find_account(connection, f"merchant:{id}")):
+        return None
+    owed = await balance(connection, account, at, known_at)
+    return MerchantBalance(id, owed.currency, owed.available, owed.held)
 
 
 async def trial_balance(

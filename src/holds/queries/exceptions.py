@@ -8,7 +8,8 @@ from holds.db.connections import Connection
 from holds.queries.paging import Page, Window, fetch_page
 
 _EXCEPTIONS = """
-SELECT x.id, x.reason, x.detail, a.name, x.hold_id, t.id::text AS transaction, x.amount, a.currency, x.recorded_at
+SELECT x.id, x.reason, x.detail, a.name, x.hold_id, t.id::text AS transaction,
+       x.amount, a.currency, x.recorded_at
 FROM exception x
 JOIN ledger_account a ON a.id = x.account_id
 LEFT JOIN ledger_transaction t ON t.id = x.record_id

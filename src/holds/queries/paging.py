@@ -32,6 +32,7 @@ class Window(Struct):
 
     after: int = 0
     limit: int = 100
+    leg: int = 0  # A statement's page can end inside a transaction.
 
 
 class Page(Struct, Generic[_T]):

@@ -12,8 +12,6 @@ from holds.outcomes import EntryView, TransactionView, raw
 from holds.queries.balances import CUSTOMER_ENTRIES, PROGRAMME_ENTRIES
 from holds.queries.paging import Page, Window, fetch_page, horizon
 
-LEG_PLACES = 10_000  # A statement's cursor is a place in the account's history times this, plus a leg.
-
 _TRANSACTIONS = """
 SELECT t, ARRAY(
     SELECT (a.name, e.held, e.amount, e.currency)
@@ -108,7 +106,8 @@ async def statement(connection: Connection, account: Account, window: Window) ->
     rows = await connection.fetch(
         _STATEMENT.format(entries=CUSTOMER_ENTRIES if customer else PROGRAMME_ENTRIES),
         account.id,
-        *divmod(window.after, LEG_PLACES),
+        window.after,
+        window.leg,
         2**63 - 1 if customer else await horizon(connection),  # A customer's entries commit in order.
         window.limit + 1,
     )
@@ -130,4 +129,4 @@ async def statement(connection: Connection, account: Account, window: Window) ->
     ]
     if len(rows) <= window.limit:
         return Page(lines, None)
-    return Page(lines, str(rows[-2]["place"] * LEG_PLACES + rows[-2]["leg"]))
+    return Page(lines, f"{rows[-2]['place']}.{rows[-2]['leg']}")

@@ -1,0 +1,4 @@
+from holds.cli import main
+
+if __name__ == "__main__":
+    main(prog_name="holds")

@@ -1,0 +1,7 @@
+"""The HTTP interface.
+
+front       takes every request, and itself answers those that move money
+commands    the POSTs under /v1 that go to the engine
+webhooks    the processors' endpoints
+site        the Litestar application, which serves everything in routes/
+"""

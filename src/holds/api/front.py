@@ -1,0 +1,50 @@
+"""Takes every request. Those that move money are answered here, in plain ASGI, which is a fifth faster."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from litestar import Litestar
+from litestar.types import Receive, Send
+
+from holds.api import commands
+from holds.api.webhooks import run_webhook
+from holds.api.wire import failure, read_body, reply_with, send_reply
+from holds.outcomes import Code, Outcome, Refusal
+from holds.parsing import invalid
+
+
+class Front:
+    def __init__(self, site: Litestar) -> None:
+        self.site = site
+        self._state = site.state
+
+    async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self.site(scope, receive, send)
+        path, posted = scope["path"], scope["method"] == "POST"
+        try:
+            if "\0" in path:
+                raise Refusal(Code.NOT_FOUND, "There is nothing at this address.")
+            if posted and (route := commands.match(path)):
+                reply = reply_with(await self._command(*route, scope, receive))
+            elif posted and path.startswith("/webhooks/"):
+                reply = await run_webhook(
+                    self._state.node, path, dict(scope["headers"]), await read_body(receive)
+                )
+            else:
+                return await self.site(scope, receive, send)
+        except Exception as error:
+            reply = reply_with(failure(error))
+        await send_reply(send, reply)
+
+    async def _command(self, op: str, target: str | None, scope: Any, receive: Receive) -> Outcome:
+        headers: Mapping[bytes, bytes] = dict(scope["headers"])
+        actor = self._state.api_keys.actor(headers.get(b"authorization", b""))
+        if scope["query_string"]:
+            raise invalid("This request takes its fields in the body, and none in the address.")
+        if op == commands.BATCH:
+            return await commands.run_batch(
+                self._state.node, await read_body(receive, commands.BATCH_BYTES_MAX), actor
+            )
+        key = headers.get(b"idempotency-key", b"").decode(errors="backslashreplace")
+        return await commands.run_one(self._state.node, op, target, await read_body(receive), key, actor)

@@ -1,0 +1,68 @@
+"""What routes share. A handler's `query` is a struct, so that a misspelt parameter is refused."""
+
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from litestar import Request, Response
+from litestar.connection import ASGIConnection
+from litestar.handlers import BaseRouteHandler
+from msgspec import Meta, Struct
+
+from holds.api.wire import read_body, reply_with
+from holds.fields import Time, in_utc
+from holds.outcomes import Code, Outcome, Refusal
+from holds.parsing import invalid, read_object
+from holds.queries.paging import Window
+
+PAGE_ROWS_MAX = 1_000
+
+_T = TypeVar("_T")
+
+
+class Query(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class Paging(Query):
+    after: Annotated[str, Meta(pattern=r"^[0-9]{0,18}(\.[0-9]{1,4})?$")] = ""
+    limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
+
+    @property
+    def window(self) -> Window:
+        after, _, leg = self.after.partition(".")
+        return Window(int(after or 0), self.limit, int(leg or 0))
+
+
+class Clocks(Query):
+    at: Time | None = None
+    known_at: Time | None = None
+
+    def __post_init__(self) -> None:
+        self.at, self.known_at = in_utc(self.at, "at"), in_utc(self.known_at, "known_at")
+
+
+async def check_query(request: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
+    """Litestar fills `query` in, but would pass over unknown parameters."""
+    query = handler.parsed_fn_signature.parameters.get("query")
+    try:
+        msgspec.convert(dict(request.query_params), query.annotation if query else Query, strict=False)
+    except msgspec.ValidationError as error:
+        raise invalid(f"In the query: {error}") from None
+
+
+def found(value: _T | None, what: str) -> _T:
+    if value is None:
+        raise Refusal(Code.NOT_FOUND, f"There is no such {what}.")
+    return value
+
+
+async def read_fields(request: Request[Any, Any, Any]) -> dict[str, Any]:
+    return read_object(await read_body(request.receive))
+
+
+def respond(outcome: Outcome) -> Response[bytes]:
+    reply = reply_with(outcome)
+    headers = {name.decode(): value.decode() for name, value in reply.headers}
+    return Response(
+        reply.body, status_code=reply.status, media_type=headers.pop("content-type"), headers=headers
+    )

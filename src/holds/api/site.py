@@ -1,0 +1,84 @@
+"""The Litestar application: its routes, and what lives as long as it does."""
+
+import asyncio
+import gc
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from litestar import Litestar, Request, Response, Router
+from litestar.connection import ASGIConnection
+from litestar.datastructures import State
+from litestar.di import Provide
+from litestar.exceptions import HTTPException
+from litestar.handlers import BaseRouteHandler
+
+from holds.access.keys import Keys
+from holds.api import routes
+from holds.api.front import Front
+from holds.api.routes.common import check_query, respond
+from holds.api.routes.health import health
+from holds.api.wire import failure
+from holds.jobs import JOBS
+from holds.jobs.election import run_elected
+from holds.node import Node, open_node
+from holds.outcomes import Code, Refusal
+from holds.parsing import invalid
+from holds.settings import Settings
+
+
+def create_app() -> Front:
+    settings = Settings()
+    return Front(
+        Litestar(
+            [health, Router("/v1", route_handlers=routes.V1, guards=[_authenticate, check_query])],
+            state=State({"settings": settings, "api_keys": Keys(settings)}),
+            lifespan=[_running],
+            dependencies={"node": Provide(_node), "actor": Provide(_actor)},
+            exception_handlers={Exception: _problem},
+            openapi_config=None,
+            logging_config=None,
+        )
+    )
+
+
+@asynccontextmanager
+async def _running(app: Litestar) -> AsyncIterator[None]:
+    async with open_node(app.state.settings) as node:
+        app.state.node = node
+        jobs = asyncio.create_task(run_elected(node, "jobs", JOBS))
+        # A batch makes thousands of short-lived objects. By default each 700 would set off a collection.
+        gc.freeze()
+        gc.set_threshold(50_000)
+        try:
+            yield
+        finally:
+            jobs.cancel()
+            await asyncio.wait([jobs])
+
+
+async def _authenticate(request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
+    request.state.actor = request.app.state.api_keys.actor(
+        dict(request.scope["headers"]).get(b"authorization", b"")
+    )
+
+
+async def _actor(request: Request[Any, Any, Any]) -> str:
+    actor: str = request.state.actor
+    return actor
+
+
+async def _node(state: State) -> Node:
+    node: Node = state.node
+    return node
+
+
+def _problem(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+    if isinstance(error, HTTPException):
+        if error.status_code == 404:
+            error = Refusal(Code.NOT_FOUND, "There is nothing at this address.")
+        elif error.status_code == 405:
+            error = Refusal(Code.METHOD_NOT_ALLOWED, "This address does not take that method.")
+        elif error.status_code == 400:
+            error = invalid(error.__cause__ or error.detail)
+    return respond(failure(error))

@@ -1,0 +1,40 @@
+"""The processors' endpoints."""
+
+import asyncio
+from collections.abc import Mapping
+
+from holds.api.wire import as_json
+from holds.inbox.delivery import receive
+from holds.node import Node
+from holds.outcomes import Code, Refusal
+from holds.processors.protocol import Processor, Reply
+
+# Shares of the processor's time limit. The rest is left for the network.
+START_WITHIN = 0.5
+ANSWER_WITHIN = 0.75
+
+
+async def run_webhook(node: Node, path: str, headers: Mapping[bytes, bytes], body: bytes) -> Reply:
+    name, _, endpoint = path.removeprefix("/webhooks/").partition("/")
+    processor = node.processors.get(name)
+    if not (processor and processor.configured and endpoint in ("authorize", "events")):
+        raise Refusal(Code.NOT_FOUND, "There is no such webhook, or its processor is not configured.")
+    if not processor.is_authentic(headers, body):
+        raise Refusal(Code.UNAUTHORIZED, "The signature or credentials are wrong.")
+    if endpoint == "authorize":
+        return as_json(await _answer(node, processor, body))
+    await receive(node, processor, processor.messages(body))
+    return as_json(processor.acknowledgement)
+
+
+async def _answer(node: Node, processor: Processor, body: bytes) -> Reply:
+    question = processor.question(body)
+    if question.live is (not node.live):
+        return question.answer(Refusal(Code.INVALID_REQUEST, "The request is for the other mode.").outcome())
+    try:
+        async with asyncio.timeout(processor.limit_s * ANSWER_WITHIN):
+            outcome = await node.engine.submit(question.request, processor.limit_s * START_WITHIN)
+    except TimeoutError:
+        # If the approval commits after all, the processor's report of the decline releases it.
+        outcome = Refusal(Code.UNAVAILABLE, "There was no decision in time.").outcome()
+    return question.answer(outcome)

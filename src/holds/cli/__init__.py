@@ -1,0 +1,16 @@
+"""The `holds` command."""
+
+import click
+
+from holds.cli import database, dev, serve, verify
+from holds.cli.common import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="holds")
+def main() -> None:
+    """A card authorisation hold engine on an append-only, double-entry PostgreSQL ledger."""
+
+
+for command in (dev.dev, database.migrate, serve.serve, verify.verify):
+    main.add_command(command)

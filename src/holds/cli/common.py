@@ -1,0 +1,45 @@
+"""What commands share: one-line errors, and output for people or for scripts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
+
+import click
+import msgspec
+
+from holds.db.connections import OUTAGES
+from holds.db.migrations import SchemaError, check_schema
+from holds.db.private import SetupError
+from holds.node import Node, open_node
+from holds.outcomes import Refusal
+from holds.settings import Settings, SettingsError
+
+_T = TypeVar("_T")
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+
+
+class Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # Click ends quietly when the reader of its output has gone.
+        except (SettingsError, SchemaError, SetupError, Refusal, *OUTAGES) as error:
+            raise click.ClickException(str(error) or "The database did not answer in time.") from None
+
+
+def report(result: object, text: str, as_json: bool) -> None:
+    click.echo(msgspec.json.encode(result) if as_json else text)
+
+
+def with_node(work: Callable[[Node], Awaitable[_T]]) -> _T:
+    """Runs `work` against the database of HOLDS_DATABASE_URL."""
+
+    async def run() -> _T:
+        settings = Settings()
+        await check_schema(settings.database_url)
+        async with open_node(settings) as node:
+            return await work(node)
+
+    return asyncio.run(run())

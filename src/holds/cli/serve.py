@@ -1,0 +1,51 @@
+"""`holds serve`."""
+
+import asyncio
+
+import click
+import uvicorn
+
+from holds.db.migrations import check_schema
+from holds.settings import Settings
+
+DRAIN_S = 10
+KEEP_ALIVE_S = 75  # Longer than load balancers keep theirs, so that we never close one that is being reused.
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
+    "root": {"handlers": ["stderr"], "level": "INFO"},
+}
+
+port_option = click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
+@port_option
+@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Processes to run.")
+def serve(host: str, port: int, workers: int) -> None:
+    """Serve the API and the webhooks, and run the background jobs."""
+    settings = Settings()
+    settings.check()
+    asyncio.run(check_schema(settings.database_url))
+    uvicorn.run(
+        "holds.api.site:create_app",
+        factory=True,
+        host=host,
+        port=port,
+        workers=workers,
+        loop="uvloop",
+        http="httptools",
+        ws="none",
+        lifespan="on",
+        log_config=LOGGING,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        date_header=False,
+        timeout_keep_alive=KEEP_ALIVE_S,
+        timeout_graceful_shutdown=DRAIN_S,
+    )

@@ -1,0 +1,12 @@
+"""Who runs background work, and when."""
+
+from holds.inbox.retrying import retry_parked
+from holds.jobs.election import Job
+from holds.jobs.expiry import release_expired
+from holds.jobs.new_merchants import pay_new_merchants
+
+JOBS = (
+    Job("expiry", release_expired, 0.5),
+    Job("inbox", retry_parked, 0.5),
+    Job("new merchants", pay_new_merchants, 1.0),
+)

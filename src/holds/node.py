@@ -1,0 +1,44 @@
+"""What one running process has, and shares between its requests and jobs."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from holds.db import durability
+from holds.db.connections import READING, Connection, DatabaseUnavailable, Pool
+from holds.engine.scheduler import Engine
+from holds.processors import PROCESSORS
+from holds.processors.protocol import Processor
+from holds.settings import Settings
+
+POOL_CONNECTIONS = 10
+
+
+@dataclass
+class Node:
+    settings: Settings
+    engine: Engine
+    pool: Pool
+    processors: dict[str, Processor]
+    live: bool  # Whether processors' live messages move money, or their test messages.
+
+    @asynccontextmanager
+    async def transaction(self) -> AsyncIterator[Connection]:
+        """For rows that are not money. When the block ends, all that it wrote or read is durable."""
+        if self.engine.obstacle:
+            raise DatabaseUnavailable(self.engine.obstacle)
+        async with self.pool.acquire() as connection:
+            await connection.execute("BEGIN")
+            yield connection
+            await durability.commit(connection, self.settings.replicated, wrote=False)
+
+
+@asynccontextmanager
+async def open_node(settings: Settings) -> AsyncIterator[Node]:
+    processors = {processor.name: processor(settings) for processor in PROCESSORS}
+    pool = Pool(settings.database_url, READING, POOL_CONNECTIONS)
+    try:
+        async with Engine(settings.database_url, replicated=settings.replicated) as engine:
+            yield Node(settings, engine, pool, processors, settings.live)
+    finally:
+        pool.close()

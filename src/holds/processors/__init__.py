@@ -1,0 +1,6 @@
+"""One module per processor: bytes to commands, and outcome to bytes. No SQL, and no money rules."""
+
+from holds.processors.protocol import Processor
+from holds.processors.stripe import Stripe
+
+PROCESSORS: tuple[type[Processor], ...] = (Stripe,)

@@ -1,0 +1,1 @@
+"""Re-derives everything from the ledger's rows."""
