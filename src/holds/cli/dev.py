@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from shlex import quote
 from typing import NamedTuple
@@ -54,8 +54,11 @@ def dev(data: Path, port: int) -> None:
 
 
 @contextmanager
-def private_service(folder: Path, port: int) -> Iterator[Service]:
-    """Runs PostgreSQL, Redis and `holds serve` until the block ends. `folder`/env has their settings."""
+def private_service(folder: Path, port: int, *, quiet: bool = False) -> Iterator[Service]:
+    """Runs PostgreSQL, Redis and `holds serve` until the block ends. `folder`/env has their settings.
+
+    If `quiet`, the service logs to a file in `folder`.
+    """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _require_free(port)
     with private.postgres(folder) as database_url, private.redis(folder) as redis_url:
@@ -74,10 +77,17 @@ def private_service(folder: Path, port: int) -> Iterator[Service]:
         )
         asyncio.run(migrations.migrate(database_url))
         command = [sys.executable, "-m", "holds", "serve", "--port", str(port)]
-        with supervised(command, env=settings.variables) as process:
+        log = folder / "serve.log"
+        with ExitStack() as stack:
+            output = stack.enter_context(log.open("wb")) if quiet else None
+            process = stack.enter_context(
+                supervised(command, env=settings.variables, stdout=output, stderr=output)
+            )
             while not _healthy(url):
                 if process.poll() is not None:
-                    raise click.ClickException("The service did not start.")
+                    raise click.ClickException(
+                        f"The service did not start. {log.read_text() if quiet else ''}"
+                    )
                 time.sleep(0.05)
             yield Service(url, settings, process)
 
