@@ -14,6 +14,8 @@ TITLES = {
     "postgres": f"PostgreSQL {POSTGRES_MAJOR_MIN} or later",
     "redis": "Redis",
     "wrk": "wrk",
+    "chromium": "Chromium",
+    "prometheus": "Prometheus's promtool",
     "venv": "Python's venv module",
 }
 
@@ -27,6 +29,7 @@ MANAGERS = {
     "apk": ("apk add", {"postgres": "postgresql"}),
 }
 APT_INSTALL = "env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends"
+APT_SERVICES = {"redis": "redis-server", "prometheus": "prometheus"}  # Packages that start a server.
 
 
 class InstallError(Exception):
@@ -56,10 +59,10 @@ def _install_with_apt(program: str) -> None:
     _run("apt-get update -qq", check=False)
     if program == "postgres":
         _install_postgres_with_apt()
-    elif program == "redis":
-        _run(f"{APT_INSTALL} redis-server")
-        _run("service redis-server stop", check=False)
-        _run("update-rc.d redis-server disable", check=False)
+    elif service := APT_SERVICES.get(program):
+        _run(f"{APT_INSTALL} {service}")
+        _run(f"service {service} stop", check=False)
+        _run(f"update-rc.d {service} disable", check=False)
     else:
         _run(f"{APT_INSTALL} {'python3.12-venv' if program == 'venv' else program}")
 

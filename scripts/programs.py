@@ -23,6 +23,8 @@ def has_postgres() -> bool:
 PRESENT: dict[str, Callable[[], object]] = {
     "postgres": has_postgres,
     "redis": find_redis,
+    "chromium": lambda: shutil.which("chromium") or shutil.which("chromium-browser"),
+    "prometheus": lambda: shutil.which("promtool"),
     "wrk": lambda: shutil.which("wrk"),
 }
 
