@@ -34,3 +34,9 @@ GRANT UPDATE (account_id, status, controls) ON card TO holds_service;
 -- Work queues and indexes.
 GRANT SELECT, INSERT, UPDATE, DELETE ON hold_alias, open_hold, new_merchant, feed_queue TO holds_service;
 GRANT SELECT, INSERT, UPDATE ON inbox TO holds_service;
+
+-- Keys and the audit log.
+GRANT SELECT, INSERT ON api_key, api_key_revocation, audit_archive TO holds_service;
+GRANT SELECT ON audit_log, audit_month TO holds_service;
+REVOKE EXECUTE ON FUNCTION append_audit, remove_audit_month FROM PUBLIC;
+GRANT EXECUTE ON FUNCTION append_audit, remove_audit_month TO holds_service;

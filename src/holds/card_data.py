@@ -18,11 +18,16 @@ _SECRET_FIELD = re.compile(
 
 
 def has_card_number(text: str) -> bool:
-    for match in _DIGITS.finditer(text):
-        digits = re.sub("[ -]", "", match[0])
-        if _ISSUED.fullmatch(digits) and _passes_luhn(digits):
-            return True
-    return False
+    return mask_card_numbers(text) != text
+
+
+def mask_card_numbers(text: str) -> str:
+    return _DIGITS.sub(_mask, text)
+
+
+def _mask(match: re.Match[str]) -> str:
+    digits = re.sub("[ -]", "", match[0])
+    return "[card number]" if _ISSUED.fullmatch(digits) and _passes_luhn(digits) else match[0]
 
 
 def _passes_luhn(digits: str) -> bool:

@@ -4,6 +4,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
+from holds.access.audit import AuditLog
+from holds.access.keys import Keys
 from holds.db import durability
 from holds.db.connections import READING, Connection, DatabaseUnavailable, Pool
 from holds.engine.scheduler import Engine
@@ -21,6 +23,8 @@ class Node:
     pool: Pool
     processors: dict[str, Processor]
     live: bool  # Whether processors' live messages move money, or their test messages.
+    keys: Keys
+    audit: AuditLog
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:
@@ -38,7 +42,11 @@ async def open_node(settings: Settings) -> AsyncIterator[Node]:
     processors = {processor.name: processor(settings) for processor in PROCESSORS}
     pool = Pool(settings.database_url, READING, POOL_CONNECTIONS)
     try:
-        async with Engine(settings.database_url, replicated=settings.replicated) as engine:
-            yield Node(settings, engine, pool, processors, settings.live)
+        async with (
+            Keys(settings) as keys,
+            AuditLog(settings.database_url) as audit,
+            Engine(settings.database_url, replicated=settings.replicated) as engine,
+        ):
+            yield Node(settings, engine, pool, processors, settings.live, keys, audit)
     finally:
         pool.close()

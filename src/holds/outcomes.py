@@ -14,6 +14,7 @@ class Code(StrEnum):
     INVALID_REQUEST = "invalid_request"
     CARD_DATA_REFUSED = "card_data_refused"
     UNAUTHORIZED = "unauthorized"
+    FORBIDDEN = "forbidden"
     INSUFFICIENT_FUNDS = "insufficient_funds"
     ACCOUNT_FROZEN = "account_frozen"
     ACCOUNT_CLOSED = "account_closed"
@@ -55,6 +56,7 @@ STATUSES = (
         Code.INVALID_REQUEST: 400,
         Code.CARD_DATA_REFUSED: 400,
         Code.UNAUTHORIZED: 401,
+        Code.FORBIDDEN: 403,
         Code.NOT_FOUND: 404,
         Code.METHOD_NOT_ALLOWED: 405,
         Code.TOO_LARGE: 413,

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from holds.access.scopes import Caller
 from holds.commands import Request
 from holds.jobs.new_merchants import reclassify
 from holds.node import Node
@@ -56,15 +57,16 @@ def match(path: str) -> tuple[str, str | None] | None:
 
 
 async def run_one(
-    node: Node, op: str, target: str | None, body: bytes, key: str | None, actor: str
+    node: Node, op: str, target: str | None, body: bytes, key: str | None, caller: Caller
 ) -> Outcome:
-    outcome = await node.engine.submit(parse(op, read_object(body), target, key, actor))
+    request = caller.permit(op, parse(op, read_object(body), target, key, caller.actor))
+    outcome = await node.engine.submit(request)
     if op == "create_merchant" and outcome.status == 201:
         await reclassify(node, [outcome.body.id], RECLASSIFIED_AT_ONCE)
     return outcome
 
 
-async def run_batch(node: Node, body: bytes, actor: str) -> Outcome:
+async def run_batch(node: Node, body: bytes, caller: Caller) -> Outcome:
     items = convert(read_object(body), Batch).commands
     if len(items) > BATCH_COMMANDS_MAX:
         raise invalid(f"`commands` has more than {BATCH_COMMANDS_MAX} items.")
@@ -72,15 +74,16 @@ async def run_batch(node: Node, body: bytes, actor: str) -> Outcome:
         raise Refusal(Code.UNAVAILABLE, node.engine.obstacle)
     parsed: list[Request | Outcome] = []
     for some in batched(items, _SLICE):
-        parsed += [_parse(item, actor) for item in some]
+        parsed += [_parse(item, caller) for item in some]
         await asyncio.sleep(0)
     decided = iter(await node.engine.submit_in_order([each for each in parsed if isinstance(each, Request)]))
     outcomes = (next(decided) if isinstance(each, Request) else each for each in parsed)
     return Outcome(200, {"results": [Result(outcome.status, outcome.body) for outcome in outcomes]})
 
 
-def _parse(item: Any, actor: str) -> Request | Outcome:
+def _parse(item: Any, caller: Caller) -> Request | Outcome:
     try:
-        return parse_item(item, actor)
+        op = item.get("op") if isinstance(item, dict) else None
+        return caller.permit(str(op).replace("-", "_"), parse_item(item, caller.actor))
     except Refusal as refusal:
         return refusal.outcome()

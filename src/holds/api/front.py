@@ -6,7 +6,9 @@ from typing import Any
 from litestar import Litestar
 from litestar.types import Receive, Send
 
+from holds.access.scopes import Caller
 from holds.api import commands
+from holds.api.guard import record_refusal
 from holds.api.webhooks import run_webhook
 from holds.api.wire import failure, read_body, reply_with, send_reply
 from holds.outcomes import Code, Outcome, Refusal
@@ -22,11 +24,14 @@ class Front:
         if scope["type"] != "http":
             return await self.site(scope, receive, send)
         path, posted = scope["path"], scope["method"] == "POST"
+        caller = None
         try:
             if "\0" in path:
                 raise Refusal(Code.NOT_FOUND, "There is nothing at this address.")
             if posted and (route := commands.match(path)):
-                reply = reply_with(await self._command(*route, scope, receive))
+                headers = dict(scope["headers"])
+                caller = await self._state.node.keys.bearer(headers.get(b"authorization", b""))
+                reply = reply_with(await self._command(*route, caller, headers, scope, receive))
             elif posted and path.startswith("/webhooks/"):
                 reply = await run_webhook(
                     self._state.node, path, dict(scope["headers"]), await read_body(receive)
@@ -35,16 +40,23 @@ class Front:
                 return await self.site(scope, receive, send)
         except Exception as error:
             reply = reply_with(failure(error))
+            record_refusal(self._state.node, scope, reply.status, caller.actor if caller else None)
         await send_reply(send, reply)
 
-    async def _command(self, op: str, target: str | None, scope: Any, receive: Receive) -> Outcome:
-        headers: Mapping[bytes, bytes] = dict(scope["headers"])
-        actor = self._state.api_keys.actor(headers.get(b"authorization", b""))
+    async def _command(
+        self,
+        op: str,
+        target: str | None,
+        caller: Caller,
+        headers: Mapping[bytes, bytes],
+        scope: Any,
+        receive: Receive,
+    ) -> Outcome:
         if scope["query_string"]:
             raise invalid("This request takes its fields in the body, and none in the address.")
         if op == commands.BATCH:
             return await commands.run_batch(
-                self._state.node, await read_body(receive, commands.BATCH_BYTES_MAX), actor
+                self._state.node, await read_body(receive, commands.BATCH_BYTES_MAX), caller
             )
         key = headers.get(b"idempotency-key", b"").decode(errors="backslashreplace")
-        return await commands.run_one(self._state.node, op, target, await read_body(receive), key, actor)
+        return await commands.run_one(self._state.node, op, target, await read_body(receive), key, caller)

@@ -7,15 +7,14 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from litestar import Litestar, Request, Response, Router
-from litestar.connection import ASGIConnection
 from litestar.datastructures import State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
-from litestar.handlers import BaseRouteHandler
 
-from holds.access.keys import Keys
+from holds.access.scopes import Caller
 from holds.api import routes
 from holds.api.front import Front
+from holds.api.guard import check_access, record_refusal
 from holds.api.routes.common import check_query, respond
 from holds.api.routes.health import health
 from holds.api.wire import failure
@@ -31,10 +30,11 @@ def create_app() -> Front:
     settings = Settings()
     return Front(
         Litestar(
-            [health, Router("/v1", route_handlers=routes.V1, guards=[_authenticate, check_query])],
-            state=State({"settings": settings, "api_keys": Keys(settings)}),
+            [health, Router("/v1", route_handlers=routes.V1, guards=[check_query])],
+            guards=[check_access],
+            state=State({"settings": settings}),
             lifespan=[_running],
-            dependencies={"node": Provide(_node), "actor": Provide(_actor)},
+            dependencies={"node": Provide(_node), "caller": Provide(_caller), "actor": Provide(_actor)},
             exception_handlers={Exception: _problem},
             openapi_config=None,
             logging_config=None,
@@ -57,15 +57,13 @@ async def _running(app: Litestar) -> AsyncIterator[None]:
             await asyncio.wait([jobs])
 
 
-async def _authenticate(request: ASGIConnection[Any, Any, Any, Any], _: BaseRouteHandler) -> None:
-    request.state.actor = request.app.state.api_keys.actor(
-        dict(request.scope["headers"]).get(b"authorization", b"")
-    )
+async def _caller(request: Request[Any, Any, Any]) -> Caller:
+    caller: Caller = request.state.caller
+    return caller
 
 
-async def _actor(request: Request[Any, Any, Any]) -> str:
-    actor: str = request.state.actor
-    return actor
+async def _actor(caller: Caller) -> str:
+    return caller.actor
 
 
 async def _node(state: State) -> Node:
@@ -73,7 +71,7 @@ async def _node(state: State) -> Node:
     return node
 
 
-def _problem(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
+def _problem(request: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
     if isinstance(error, HTTPException):
         if error.status_code == 404:
             error = Refusal(Code.NOT_FOUND, "There is nothing at this address.")
@@ -81,4 +79,6 @@ def _problem(_: Request[Any, Any, Any], error: Exception) -> Response[bytes]:
             error = Refusal(Code.METHOD_NOT_ALLOWED, "This address does not take that method.")
         elif error.status_code == 400:
             error = invalid(error.__cause__ or error.detail)
-    return respond(failure(error))
+    outcome, caller = failure(error), request.state.get("caller")
+    record_refusal(request.app.state.node, request.scope, outcome.status, caller and caller.actor)
+    return respond(outcome)

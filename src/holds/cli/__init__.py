@@ -2,7 +2,7 @@
 
 import click
 
-from holds.cli import database, demo, dev, serve, verify
+from holds.cli import database, demo, dev, keys, serve, verify
 from holds.cli.common import Commands
 
 
@@ -12,5 +12,5 @@ def main() -> None:
     """A card authorisation hold engine on an append-only, double-entry PostgreSQL ledger."""
 
 
-for command in (demo.demo, dev.dev, database.migrate, serve.serve, verify.verify):
+for command in (demo.demo, dev.dev, database.migrate, keys.keys, serve.serve, verify.verify):
     main.add_command(command)

@@ -1,6 +1,8 @@
 """What commands share: one-line errors, and output for people or for scripts."""
 
 import asyncio
+import getpass
+import os
 from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
@@ -33,6 +35,14 @@ def report(result: object, text: str, as_json: bool) -> None:
     click.echo(msgspec.json.encode(result) if as_json else text)
 
 
+def cli_actor() -> str:
+    """Who is running this command."""
+    try:
+        return f"cli:{getpass.getuser()}"
+    except KeyError:  # A container's user may have no name.
+        return f"cli:{os.getuid()}"
+
+
 def with_node(work: Callable[[Node], Awaitable[_T]]) -> _T:
     """Runs `work` against the database of HOLDS_DATABASE_URL."""
 
@@ -40,6 +50,7 @@ def with_node(work: Callable[[Node], Awaitable[_T]]) -> _T:
         settings = Settings()
         await check_schema(settings.database_url)
         async with open_node(settings) as node:
+            node.audit.record(cli_actor(), "command", click.get_current_context().command_path)
             return await work(node)
 
     return asyncio.run(run())

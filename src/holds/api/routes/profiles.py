@@ -4,6 +4,7 @@ from typing import Any, cast
 
 from litestar import Request, Response, Router, get, patch
 
+from holds.access.scopes import Scope
 from holds.api.routes.common import Paging, found, read_fields, respond
 from holds.fields import Id
 from holds.node import Node
@@ -40,7 +41,7 @@ def _collection(path: str, type: type[Profile]) -> Router:
             found(await read_profile(db, type, id), type.kind)
             return await history(db, query.window, type, id)
 
-    @patch("/{id:str}")
+    @patch("/{id:str}", needs=Scope.OPERATE if type in (Customer, CardProfile) else Scope.ADMIN)
     async def change(node: Node, request: Request[Any, Any, Any], id: str, actor: str) -> Response[bytes]:
         return respond(await node.engine.submit(parse_patch(type, id, await read_fields(request), actor)))
 

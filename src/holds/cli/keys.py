@@ -1,0 +1,69 @@
+"""`holds keys`."""
+
+import click
+
+from holds.access.key_store import KeyView, create_key, list_keys, revoke_key
+from holds.access.scopes import Scope
+from holds.cli.common import cli_actor, json_option, report, with_node
+from holds.node import Node
+
+
+@click.group()
+def keys() -> None:
+    """Make, list and revoke API keys."""
+
+
+@keys.command()
+@click.argument("name")
+@click.option(
+    "--scope",
+    "chosen",
+    type=click.Choice([*map(str, Scope), "all"]),
+    multiple=True,
+    required=True,
+    help="What the key may do. Repeat it for several.",
+)
+@json_option
+def create(name: str, chosen: tuple[str, ...], as_json: bool) -> None:
+    """Make a key and print it, this once. What it does is recorded as done by key:NAME."""
+    scopes = [scope for scope in Scope if scope in chosen or "all" in chosen]
+
+    async def work(node: Node) -> str:
+        async with node.transaction() as connection:
+            return await create_key(connection, name, scopes, cli_actor())
+
+    key = with_node(work)
+    report({"name": name, "scopes": scopes, "key": key}, key, as_json)
+
+
+@keys.command("list")
+@json_option
+def show(as_json: bool) -> None:
+    """List the keys' names and scopes."""
+
+    async def work(node: Node) -> list[KeyView]:
+        async with node.pool.acquire() as connection:
+            return await list_keys(connection)
+
+    found = with_node(work)
+    width = max((len(key.name) for key in found), default=0)
+    lines = [
+        f"{key.name:{width}}  {key.created_at:%Y-%m-%d}  {'revoked' if key.revoked_at else 'active '}"
+        f"  {', '.join(key.scopes)}"
+        for key in found
+    ]
+    report({"keys": found}, "\n".join(lines) or "There are no keys: see `holds keys create`.", as_json)
+
+
+@keys.command()
+@click.argument("name")
+@json_option
+def revoke(name: str, as_json: bool) -> None:
+    """Stop a key for good, on every node within 5 seconds."""
+
+    async def work(node: Node) -> None:
+        async with node.transaction() as connection:
+            await revoke_key(connection, name, cli_actor())
+
+    with_node(work)
+    report({"name": name, "revoked": True}, f"Revoked {name}.", as_json)
