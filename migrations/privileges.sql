@@ -40,3 +40,6 @@ GRANT SELECT, INSERT ON api_key, api_key_revocation, audit_archive TO holds_serv
 GRANT SELECT ON audit_log, audit_month TO holds_service;
 REVOKE EXECUTE ON FUNCTION append_audit, remove_audit_month FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION append_audit, remove_audit_month TO holds_service;
+
+-- The console's charts.
+GRANT SELECT, INSERT, UPDATE, DELETE ON traffic, reading TO holds_service;

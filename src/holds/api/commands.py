@@ -9,6 +9,7 @@ from msgspec import Struct
 from holds.access.scopes import Caller
 from holds.commands import Request
 from holds.jobs.new_merchants import reclassify
+from holds.metrics.meter import count_batched
 from holds.node import Node
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import HOLD_ACTIONS, convert, invalid, parse, parse_item, read_object
@@ -76,7 +77,10 @@ async def run_batch(node: Node, body: bytes, caller: Caller) -> Outcome:
     for some in batched(items, _SLICE):
         parsed += [_parse(item, caller) for item in some]
         await asyncio.sleep(0)
-    decided = iter(await node.engine.submit_in_order([each for each in parsed if isinstance(each, Request)]))
+    requests = [each for each in parsed if isinstance(each, Request)]
+    answers = await node.engine.submit_in_order(requests)
+    count_batched(requests, answers)
+    decided = iter(answers)
     outcomes = (next(decided) if isinstance(each, Request) else each for each in parsed)
     return Outcome(200, {"results": [Result(outcome.status, outcome.body) for outcome in outcomes]})
 

@@ -1,6 +1,7 @@
 """Takes every request. Those that move money are answered here, in plain ASGI, which is a fifth faster."""
 
 from collections.abc import Mapping
+from time import perf_counter
 from typing import Any
 
 from litestar import Litestar
@@ -9,8 +10,11 @@ from litestar.types import Receive, Send
 from holds.access.scopes import Caller
 from holds.api import commands
 from holds.api.guard import record_refusal
+from holds.api.observing import Observer
 from holds.api.webhooks import run_webhook
 from holds.api.wire import failure, read_body, reply_with, send_reply
+from holds.logs import Call, current_call
+from holds.metrics.meter import OK, count, result_of
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import invalid
 
@@ -19,29 +23,35 @@ class Front:
     def __init__(self, site: Litestar) -> None:
         self.site = site
         self._state = site.state
+        self._observer = Observer()
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self.site(scope, receive, send)
         path, posted = scope["path"], scope["method"] == "POST"
+        call = Call(scope, perf_counter())
+        current_call.set(call)
         caller = None
         try:
             if "\0" in path:
                 raise Refusal(Code.NOT_FOUND, "There is nothing at this address.")
             if posted and (route := commands.match(path)):
-                headers = dict(scope["headers"])
+                call.operation, headers = route[0], dict(scope["headers"])
                 caller = await self._state.node.keys.bearer(headers.get(b"authorization", b""))
-                reply = reply_with(await self._command(*route, caller, headers, scope, receive))
+                outcome = await self._command(*route, caller, headers, scope, receive)
+                call.result, reply = result_of(outcome), reply_with(outcome)
             elif posted and path.startswith("/webhooks/"):
                 reply = await run_webhook(
                     self._state.node, path, dict(scope["headers"]), await read_body(receive)
                 )
             else:
-                return await self.site(scope, receive, send)
+                return await self._observer.through(self.site, call, receive, send)
         except Exception as error:
-            reply = reply_with(failure(error))
+            outcome = failure(error)
+            call.result, reply = result_of(outcome), reply_with(outcome)
             record_refusal(self._state.node, scope, reply.status, caller.actor if caller else None)
-        await send_reply(send, reply)
+        count(call)
+        await send_reply(send, reply if call.result == OK else self._observer.unsuccessful(call, reply))
 
     async def _command(
         self,

@@ -17,9 +17,12 @@ from holds.api.front import Front
 from holds.api.guard import check_access, record_refusal
 from holds.api.routes.common import check_query, respond
 from holds.api.routes.health import health
+from holds.api.routes.metrics import metrics
 from holds.api.wire import failure
 from holds.jobs import JOBS
 from holds.jobs.election import run_elected
+from holds.metrics.history import TrafficWriter
+from holds.metrics.workers import keep_sharing
 from holds.node import Node, open_node
 from holds.outcomes import Code, Refusal
 from holds.parsing import invalid
@@ -30,7 +33,7 @@ def create_app() -> Front:
     settings = Settings()
     return Front(
         Litestar(
-            [health, Router("/v1", route_handlers=routes.V1, guards=[check_query])],
+            [health, metrics, Router("/v1", route_handlers=routes.V1, guards=[check_query])],
             guards=[check_access],
             state=State({"settings": settings}),
             lifespan=[_running],
@@ -46,15 +49,17 @@ def create_app() -> Front:
 async def _running(app: Litestar) -> AsyncIterator[None]:
     async with open_node(app.state.settings) as node:
         app.state.node = node
-        jobs = asyncio.create_task(run_elected(node, "jobs", JOBS))
+        work = [run_elected(node, "jobs", JOBS), TrafficWriter(node).run(), keep_sharing()]
+        tasks = [asyncio.create_task(each) for each in work]
         # A batch makes thousands of short-lived objects. By default each 700 would set off a collection.
         gc.freeze()
         gc.set_threshold(50_000)
         try:
             yield
         finally:
-            jobs.cancel()
-            await asyncio.wait([jobs])
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
 
 
 async def _caller(request: Request[Any, Any, Any]) -> Caller:

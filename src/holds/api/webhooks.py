@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from holds.api.wire import as_json
 from holds.inbox.delivery import receive
+from holds.logs import current_call
+from holds.metrics.meter import result_of
 from holds.node import Node
 from holds.outcomes import Code, Refusal
 from holds.processors.protocol import Processor, Reply
@@ -19,6 +21,8 @@ async def run_webhook(node: Node, path: str, headers: Mapping[bytes, bytes], bod
     processor = node.processors.get(name)
     if not (processor and processor.configured and endpoint in ("authorize", "events")):
         raise Refusal(Code.NOT_FOUND, "There is no such webhook, or its processor is not configured.")
+    call = current_call.get()
+    call.source, call.operation = name, endpoint
     if not processor.is_authentic(headers, body):
         raise Refusal(Code.UNAUTHORIZED, "The signature or credentials are wrong.")
     if endpoint == "authorize":
@@ -30,6 +34,7 @@ async def run_webhook(node: Node, path: str, headers: Mapping[bytes, bytes], bod
 async def _answer(node: Node, processor: Processor, body: bytes) -> Reply:
     question = processor.question(body)
     if question.live is (not node.live):
+        current_call.get().result = "wrong_mode"
         return question.answer(Refusal(Code.INVALID_REQUEST, "The request is for the other mode.").outcome())
     try:
         async with asyncio.timeout(processor.limit_s * ANSWER_WITHIN):
@@ -37,4 +42,5 @@ async def _answer(node: Node, processor: Processor, body: bytes) -> Reply:
     except TimeoutError:
         # If the approval commits after all, the processor's report of the decline releases it.
         outcome = Refusal(Code.UNAVAILABLE, "There was no decision in time.").outcome()
+    current_call.get().result = result_of(outcome)
     return question.answer(outcome)

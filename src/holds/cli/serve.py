@@ -5,19 +5,13 @@ import asyncio
 import click
 import uvicorn
 
+from holds import logs
 from holds.db.migrations import check_schema
+from holds.metrics.workers import shared_between
 from holds.settings import Settings
 
 DRAIN_S = 10
 KEEP_ALIVE_S = 75  # Longer than load balancers keep theirs, so that we never close one that is being reused.
-
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "INFO"},
-}
 
 port_option = click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
 
@@ -31,21 +25,22 @@ def serve(host: str, port: int, workers: int) -> None:
     settings = Settings()
     settings.check()
     asyncio.run(check_schema(settings.database_url))
-    uvicorn.run(
-        "holds.api.site:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        loop="uvloop",
-        http="httptools",
-        ws="none",
-        lifespan="on",
-        log_config=LOGGING,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        date_header=False,
-        timeout_keep_alive=KEEP_ALIVE_S,
-        timeout_graceful_shutdown=DRAIN_S,
-    )
+    with shared_between(workers):
+        uvicorn.run(
+            "holds.api.site:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            loop="uvloop",
+            http="httptools",
+            ws="none",
+            lifespan="on",
+            log_config=logs.configuration(settings),
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            date_header=False,
+            timeout_keep_alive=KEEP_ALIVE_S,
+            timeout_graceful_shutdown=DRAIN_S,
+        )

@@ -8,6 +8,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Coroutine, Iterable
+from contextvars import Context
 from typing import Any
 
 from holds.commands import HoldCommand, Request
@@ -106,7 +107,7 @@ class Engine:
             self._spawn(self._work())
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = self._loop.create_task(work)
+        task = self._loop.create_task(work, context=Context())  # Its logs are of no one request.
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 

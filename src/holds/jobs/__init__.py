@@ -4,9 +4,11 @@ from holds.inbox.retrying import retry_parked
 from holds.jobs.election import Job
 from holds.jobs.expiry import release_expired
 from holds.jobs.new_merchants import pay_new_merchants
+from holds.jobs.readings import take_readings
 
 JOBS = (
     Job("expiry", release_expired, 0.5),
     Job("inbox", retry_parked, 0.5),
     Job("new merchants", pay_new_merchants, 1.0),
+    Job("readings", take_readings, 15.0),
 )

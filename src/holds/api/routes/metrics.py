@@ -1,0 +1,12 @@
+"""The figures for Prometheus."""
+
+from litestar import Response, get
+
+from holds.access.scopes import Scope
+from holds.metrics.exposition import exposition
+from holds.node import Node
+
+
+@get("/metrics", needs=Scope.READ)
+async def metrics(node: Node) -> Response[bytes]:
+    return Response(await exposition(node), media_type="text/plain; version=0.0.4")
