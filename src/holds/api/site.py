@@ -15,6 +15,7 @@ from holds.access.scopes import Caller
 from holds.api import routes
 from holds.api.front import Front
 from holds.api.guard import check_access, record_refusal
+from holds.api.routes import reference
 from holds.api.routes.common import check_query, respond
 from holds.api.routes.health import health
 from holds.api.routes.metrics import metrics
@@ -33,7 +34,12 @@ def create_app() -> Front:
     settings = Settings()
     return Front(
         Litestar(
-            [health, metrics, Router("/v1", route_handlers=routes.V1, guards=[check_query])],
+            [
+                health,
+                *reference.ROUTES,
+                metrics,
+                Router("/v1", route_handlers=routes.V1, guards=[check_query]),
+            ],
             guards=[check_access],
             state=State({"settings": settings}),
             lifespan=[_running],

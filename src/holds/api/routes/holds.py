@@ -27,24 +27,28 @@ class ExceptionFilter(Paging):
 
 @get("/holds")
 async def get_holds(node: Node, query: HoldFilter) -> Page[HoldView]:
+    """List holds, oldest first."""
     async with node.pool.acquire() as db:
         return await list_holds(db, query.window, query.account, query.status, query.merchant)
 
 
 @get("/holds/{id:str}")
 async def get_hold(node: Node, id: str) -> HoldView:
+    """Read a hold."""
     async with node.pool.acquire() as db:
         return found((await read_holds(db, [id])).get(id), "hold").view()
 
 
 @get("/holds/{id:str}/events")
 async def get_hold_events(node: Node, id: str, query: Paging) -> Page[HoldEvent]:
+    """List all that has happened to a hold, in order of arrival."""
     async with node.pool.acquire() as db:
         return hold_events(found((await read_holds(db, [id])).get(id), "hold"), query.window)
 
 
 @get("/exceptions")
 async def get_exceptions(node: Node, query: ExceptionFilter) -> Page[ExceptionView]:
+    """List what forced commands did that ordinary ones could not."""
     async with node.pool.acquire() as db:
         return await list_exceptions(db, query.window, query.account, query.hold, query.reason)
 
