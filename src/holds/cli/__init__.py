@@ -1,16 +1,40 @@
-"""The `holds` command."""
+"""The `holds` command. A command's module is imported only when it is used."""
 
 import click
 
-from holds.cli import database, demo, dev, keys, serve, verify
-from holds.cli.common import Commands
+from holds.cli.group import Commands, Entry
+
+# By heading and name: where the command is, a line for the list, and examples for its help.
+COMMANDS = {
+    "Try it": {
+        "demo": Entry("demo:demo", "Watch a day of card traffic go through a temporary ledger.", "--exit"),
+        "dev": Entry("dev:dev", "Serve a private ledger on loopback.", "--data ~/ledger --port 8080"),
+    },
+    "Run it": {
+        "migrate": Entry("database:migrate", "Create the schema, or bring it up to date."),
+        "serve": Entry(
+            "serve:serve", "Serve the API, the webhooks and the console.", "--host 0.0.0.0 --workers 2"
+        ),
+        "keys": Entry(
+            "keys:keys",
+            "Make, list and revoke API keys.",
+            "create checkout --scope authorize --scope read",
+            "list",
+            "revoke checkout",
+        ),
+    },
+    "Keep the books": {
+        "verify": Entry("verify:verify", "Re-derive everything from the ledger's rows.", "--json"),
+    },
+}
 
 
-@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    cls=Commands,
+    sections=COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="`holds COMMAND --help` shows examples. Settings are HOLDS_* environment variables.",
+)
 @click.version_option(package_name="holds")
 def main() -> None:
     """A card authorisation hold engine on an append-only, double-entry PostgreSQL ledger."""
-
-
-for command in (demo.demo, dev.dev, database.migrate, keys.keys, serve.serve, verify.verify):
-    main.add_command(command)

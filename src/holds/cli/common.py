@@ -1,34 +1,21 @@
-"""What commands share: one-line errors, and output for people or for scripts."""
+"""What commands share: a node to work with, and output for people or for scripts."""
 
 import asyncio
 import getpass
 import os
 from collections.abc import Awaitable, Callable
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import click
 import msgspec
 
-from holds.db.connections import OUTAGES
-from holds.db.migrations import SchemaError, check_schema
-from holds.db.private import SetupError
+from holds.db.migrations import check_schema
 from holds.node import Node, open_node
-from holds.outcomes import Refusal
-from holds.settings import Settings, SettingsError
+from holds.settings import Settings
 
 _T = TypeVar("_T")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
-
-
-class Commands(click.Group):
-    def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except BrokenPipeError:
-            raise  # Click ends quietly when the reader of its output has gone.
-        except (SettingsError, SchemaError, SetupError, Refusal, *OUTAGES) as error:
-            raise click.ClickException(str(error) or "The database did not answer in time.") from None
 
 
 def report(result: object, text: str, as_json: bool) -> None:
