@@ -8,6 +8,7 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import asyncpg
@@ -46,6 +47,43 @@ def sql(url, query, *arguments):
             await connection.close()
 
     return wait(fetch())
+
+
+@contextmanager
+def session(url):
+    """One connection of the owner's, as a function from a statement to its rows."""
+    with ThreadPoolExecutor(1) as thread:
+        loop = asyncio.new_event_loop()
+
+        def run(coroutine):
+            return thread.submit(loop.run_until_complete, coroutine).result()
+
+        connection = run(asyncpg.connect(url))
+        try:
+            yield lambda query, *arguments: run(connection.fetch(query, *arguments))
+        finally:
+            run(connection.close())
+            loop.close()
+
+
+@contextmanager
+def locked(url, account):
+    """Keeps an account locked, as a stalled writer would."""
+    with session(url) as run:
+        run("BEGIN")
+        assert run("SELECT FROM ledger_account WHERE name = $1 FOR NO KEY UPDATE", account)
+        yield
+
+
+def at_once(*calls):
+    """Makes each call in a thread of its own, and returns their results."""
+    with ThreadPoolExecutor(len(calls)) as threads:
+        return list(threads.map(lambda call: call(), calls))
+
+
+def from_now(**offset):
+    """A time as the API takes it. Keywords are timedelta's."""
+    return (datetime.now(UTC) + timedelta(**offset)).isoformat().replace("+00:00", "Z")
 
 
 def eventually(check, within_s=30):
@@ -114,6 +152,14 @@ def expect(response, status, /, **fields):
     return body
 
 
+def refused(response, status, code, naming=""):
+    """The body of an error that has this status and code, and `naming` in its detail."""
+    body = expect(response, status, status=status, code=code)
+    assert response.headers["content-type"] == "application/problem+json"
+    assert naming in body["detail"], body
+    return body
+
+
 class Api(httpx.Client):
     """A client of one running service."""
 
@@ -147,6 +193,18 @@ class Api(httpx.Client):
         return expect(self.do("/v1/cards", **{"token": fresh("card"), "account": account} | fields), 201)[
             "token"
         ]
+
+    def merchant(self, currency="USD", **fields):
+        body = {"id": fresh("merchant"), "currency": currency} | fields
+        return expect(self.do("/v1/merchants", **body), 201)["id"]
+
+    def payable(self, merchant, **query):
+        return expect(self.get(f"/v1/merchants/{merchant}/balance", params=query), 200)["payable"]
+
+    def batch(self, *commands):
+        """The results of these commands, each of which gets a new key unless it has one."""
+        keyed = [{"key": fresh("key")} | command for command in commands]
+        return expect(self.post("/v1/batch", json={"commands": keyed}), 200)["results"]
 
     def authorize(self, account, amount, **fields):
         return self.do("/v1/holds", **{"account": account, "amount": amount, "currency": "USD"} | fields)

@@ -7,7 +7,7 @@ from holds.cards.facts import Card, Fact
 from holds.cards.networks import lifetime_s
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
 from holds.cards.payees import merchant_fact
-from holds.cards.rule import State, evaluate
+from holds.cards.rule import DIRECTIONS, State, evaluate
 from holds.cards.views import hold_outcome
 from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
@@ -31,11 +31,10 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
         return None, Outcome(201, None)
 
     fact, state = _apply(book, hold, card, command, actor)
-    if command.capture and not fact.declined and all(other.ref != _ONE_STEP for other in hold.facts):
+    if amount := _to_capture_at_once(command, hold.facts):
         # The authorisation has answered every objection that its capture could meet.
-        capture = HoldCommand(
-            Kind.CAPTURE, amount=fact.amount, final=True, ref=_ONE_STEP, force=command.force
-        )
+        kind = Kind.CAPTURE if amount > 0 else Kind.CAPTURE_REVERSAL
+        capture = HoldCommand(kind, amount=abs(amount), final=amount > 0, ref=_ONE_STEP, force=command.force)
         capture.occurred_at, capture.external_ref = fact.occurred_at, command.external_ref
         fact = _draft(book, hold, None, capture, state, actor)
         before, state = state, evaluate([*hold.facts, fact], book.now)
@@ -44,6 +43,24 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
     if hold.paid is not None:
         reclassify(book, hold, actor)
     return fact.id, outcome
+
+
+def _to_capture_at_once(command: HoldCommand, facts: list[Fact]) -> int:
+    """What a one-step payment has yet to capture, or to give back now that it is confirmed for less."""
+    if not (command.capture or (command.force and command.kind == _AUTHORIZE)) or facts[-1].declined:
+        return 0
+    taken = [
+        DIRECTIONS[each.kind] * each.amount
+        for each in facts
+        if each.ref == _ONE_STEP and each.kind in DIRECTIONS
+    ]
+    if command.processor:  # A processor sends its own corrections.
+        return facts[-1].amount if command.capture and not taken else 0
+    if not (command.capture or taken):
+        return 0
+    authorizations = (each for each in facts if each.kind == _AUTHORIZE)
+    standing = max(authorizations, key=lambda each: (each.forced, each.occurred_at, each.amount))
+    return standing.amount - sum(taken)
 
 
 def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
@@ -92,14 +109,16 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
     after = evaluate([*facts, fact], book.now)
     change = before.held + before.spent - after.held - after.spent  # To the available balance.
     asks = fact.kind in REQUESTS_FOR_FUNDS
-    if command.capture and not command.force:
-        change = -fact.amount
+    if (command.capture or not facts) and not command.force:
+        change = -fact.amount  # Even if the hold has already expired, an approval needs the funds.
     if command.minimum and command.minimum <= account.spendable < -change and not fact.forced:
         fact.requested, fact.amount, change = fact.amount, account.spendable, -account.spendable
         after = evaluate([*facts, fact], book.now)
-    elif command.capture and command.force and not before.captured:
-        change = before.held - fact.amount
+    elif command.force and (at_once := _to_capture_at_once(command, [*facts, fact])):
+        change = before.held - at_once
     check_size(account, change, after.held - before.held)
+    if fact.kind in _DISPUTES:
+        card = None  # A dispute outlives its card, which has often been blocked because of it.
     codes = to_the_account(account, change, spends=asks or change < 0, card=card)
     if codes and not fact.forced:
         if not (asks or fact.kind == Kind.ADJUST):

@@ -26,7 +26,7 @@ def decide_create(book: Book, command: Create, actor: str) -> Outcome:
     current = _current(book, type(profile), id)
     if current is None:
         _save(book, id, profile, actor)
-    elif current != profile:
+    elif _differ(current, profile):
         raise Refusal(Code.ALREADY_EXISTS, f"The {profile.kind} `{id}` exists with other fields.")
     return Outcome(201, current or profile)
 
@@ -41,9 +41,14 @@ def decide_patch(book: Book, command: Patch, actor: str) -> Outcome:
     for field in _FIXED_FIELDS:
         if getattr(profile, field, None) != getattr(current, field, None):
             raise invalid(f"`{field}` cannot be changed.")
-    if profile != current:
+    if _differ(current, profile):
         _save(book, command.id, profile, actor)
     return Outcome(200, profile)
+
+
+def _differ(one: Profile, other: Profile) -> bool:
+    """Compared as JSON, because to Python `true` in metadata equals 1."""
+    return msgspec.json.encode(one, order="sorted") != msgspec.json.encode(other, order="sorted")
 
 
 def _merge(target: Any, patch: Any) -> Any:

@@ -1,7 +1,7 @@
 """Lists in pages that never skip or repeat a row.
 
 Ids are taken before commit, so a row can commit after one with a higher id. A page therefore stops
-short of any id that may yet be filled in.
+short of any id that may yet be filled in, and has a cursor if rows lie beyond that.
 """
 
 import asyncio
@@ -42,27 +42,33 @@ class Page(Struct, Generic[_T]):
 
 async def horizon(connection: Connection) -> int:
     """An id below which nothing more will commit. It waits a moment to include all that already has."""
+    return (await horizons(connection))[0]
+
+
+async def horizons(connection: Connection) -> tuple[int, int]:
+    """The horizon, and an id above all that has committed. They differ only while a writer is slow."""
     taken: int = await connection.fetchval("SELECT coalesce(pg_sequence_last_value('id_block'), 0)")
     for _ in range(_WRITER_POLLS):
         oldest: int | None = await connection.fetchval(_OLDEST_WRITER)
         if oldest is None or oldest >= taken:
-            return taken + ID_BLOCK
+            return taken + ID_BLOCK, taken + ID_BLOCK
         await asyncio.sleep(_WRITER_POLL_S)
     assert oldest is not None
-    return oldest + ID_BLOCK
+    return oldest + ID_BLOCK, taken + ID_BLOCK
 
 
 async def fetch_page(
     connection: Connection, window: Window, query: str, *arguments: Any
 ) -> tuple[Sequence[Record], str | None]:
     """One page of a query's rows, in order of their `id` column, and the cursor of the next."""
-    count = len(arguments)
+    count, (settled, taken) = len(arguments), await horizons(connection)
     rows = await connection.fetch(
         f"SELECT * FROM ({query}) q WHERE id > ${count + 1} AND id < ${count + 2}"
         f" ORDER BY id LIMIT ${count + 3}",
         *arguments,
         window.after,
-        await horizon(connection),
+        taken,
         window.limit + 1,
     )
-    return rows[: window.limit], str(rows[window.limit - 1]["id"]) if len(rows) > window.limit else None
+    page = [row for row in rows[: window.limit] if row["id"] < settled]
+    return page, str(page[-1]["id"] if page else window.after) if len(rows) > len(page) else None

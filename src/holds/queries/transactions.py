@@ -10,7 +10,7 @@ from holds.ledger.accounts import Account, is_customer
 from holds.ledger.postings import Transaction
 from holds.outcomes import EntryView, TransactionView, raw
 from holds.queries.balances import CUSTOMER_ENTRIES, PROGRAMME_ENTRIES
-from holds.queries.paging import Page, Window, fetch_page, horizon
+from holds.queries.paging import Page, Window, fetch_page, horizons
 
 _TRANSACTIONS = """
 SELECT t, ARRAY(
@@ -103,14 +103,17 @@ async def list_transactions(
 
 async def statement(connection: Connection, account: Account, window: Window) -> Page[StatementLine]:
     customer = is_customer(account.name)
+    # A customer's entries commit in order.
+    settled, taken = (2**63 - 1, 2**63 - 1) if customer else await horizons(connection)
     rows = await connection.fetch(
         _STATEMENT.format(entries=CUSTOMER_ENTRIES if customer else PROGRAMME_ENTRIES),
         account.id,
         window.after,
         window.leg,
-        2**63 - 1 if customer else await horizon(connection),  # A customer's entries commit in order.
+        taken,
         window.limit + 1,
     )
+    page = [row for row in rows[: window.limit] if row["transaction_id"] < settled]
     lines = [
         StatementLine(
             str(row["transaction_id"]),
@@ -125,8 +128,7 @@ async def statement(connection: Connection, account: Account, window: Window) ->
             row["available_after"] + row["held_after"] if customer else None,
             row["available_after"],
         )
-        for row in rows[: window.limit]
+        for row in page
     ]
-    if len(rows) <= window.limit:
-        return Page(lines, None)
-    return Page(lines, f"{rows[-2]['place']}.{rows[-2]['leg']}")
+    place, leg = (page[-1]["place"], page[-1]["leg"]) if page else (window.after, window.leg)
+    return Page(lines, f"{place}.{leg}" if len(rows) > len(page) else None)

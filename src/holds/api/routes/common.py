@@ -24,7 +24,7 @@ class Query(Struct, forbid_unknown_fields=True):
 
 
 class Paging(Query):
-    after: Annotated[str, Meta(pattern=r"^[0-9]{0,18}(\.[0-9]{1,4})?$")] = ""
+    after: Annotated[str, Meta(pattern=r"^[0-9]{0,18}(\.[0-9]{1,4})?$(?!\n)")] = ""
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
 
     @property
