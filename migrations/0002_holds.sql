@@ -1,17 +1,23 @@
 -- Cards, and the facts that holds are made of.
 
 CREATE TABLE card (
-    id         bigint NOT NULL UNIQUE,
-    account_id bigint NOT NULL REFERENCES ledger_account,
-    token      text COLLATE "C" PRIMARY KEY,  -- The processor's id for the card, never its number.
-    status     text NOT NULL CHECK (status IN ('active', 'blocked')),
-    replaces   text COLLATE "C" REFERENCES card,
-    controls   json
+    id             bigint NOT NULL UNIQUE,
+    account_id     bigint NOT NULL REFERENCES ledger_account,
+    token          text COLLATE "C" PRIMARY KEY,  -- The processor's id for the card, never its number.
+    status         text NOT NULL CHECK (status IN ('active', 'blocked')),
+    replaces       text COLLATE "C" REFERENCES card,
+    controls       json,
+    -- The first of the cards that replace one another. They share their spend against limits.
+    family_id      bigint NOT NULL CHECK ((family_id = id) = (replaces IS NULL)),
+    -- What the family's card_usage is counted in. Null while none of it has a daily or monthly limit.
+    usage_zone     text,
+    usage_currency text CHECK ((usage_currency IS NULL) = (usage_zone IS NULL))
 );
 
 CREATE INDEX card_account ON card (account_id, id);
+CREATE INDEX card_family ON card (family_id) WHERE replaces IS NOT NULL;
 
-CREATE TRIGGER permanent BEFORE UPDATE OF id, token OR DELETE OR TRUNCATE ON card
+CREATE TRIGGER permanent BEFORE UPDATE OF id, token, family_id OR DELETE OR TRUNCATE ON card
     FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();
 
 -- One row per fact about a hold. A hold is the set of its rows; holds.cards.facts describes the
@@ -114,9 +120,11 @@ CREATE TABLE exception (
     recorded_at timestamptz NOT NULL,
     hold_id     text COLLATE "C",
     reason      text NOT NULL,
-    detail      text NOT NULL
+    detail      text NOT NULL,
+    dispute     text  -- The ground on which the capture could be disputed, if there is one.
 );
 
+CREATE INDEX exception_dispute ON exception (id) WHERE dispute IS NOT NULL;
 CREATE INDEX exception_account ON exception (account_id, id);
 CREATE INDEX exception_hold ON exception (hold_id, id) WHERE hold_id IS NOT NULL;
 
@@ -131,7 +139,7 @@ CREATE TABLE inbox (
     closed_at   timestamptz,
     attempts    integer NOT NULL DEFAULT 0,
     live        boolean,           -- Whether the processor marked it as live or as a test, if it did.
-    status      text NOT NULL DEFAULT 'waiting' CHECK (status IN ('waiting', 'applied')),
+    status      text NOT NULL DEFAULT 'waiting' CHECK (status IN ('waiting', 'applied', 'dismissed')),
     processor   text NOT NULL,
     message_id  text COLLATE "C" NOT NULL,
     kind        text NOT NULL,
@@ -139,6 +147,9 @@ CREATE TABLE inbox (
     detail      text NOT NULL,
     waits_for   text COLLATE "C",  -- The card, account, hold or alias whose arrival would let it through.
     body        json NOT NULL,     -- In the processor's own format, cut down to the fields that are read.
+    -- What an operator says that it belongs to.
+    assigned_kind text CHECK (assigned_kind IN ('card', 'account', 'hold')),
+    assigned_to   text CHECK ((assigned_to IS NULL) = (assigned_kind IS NULL)),
     UNIQUE (processor, message_id)
 );
 

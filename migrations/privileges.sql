@@ -29,11 +29,14 @@ GRANT SELECT, INSERT ON
 
 -- Settings, whose history is in profile_change.
 GRANT UPDATE (status, credit_limit, profile) ON ledger_account TO holds_service;
-GRANT UPDATE (account_id, status, controls) ON card TO holds_service;
+GRANT UPDATE (account_id, status, controls, usage_zone, usage_currency) ON card TO holds_service;
 
 -- Work queues and indexes.
 GRANT SELECT, INSERT, UPDATE, DELETE ON hold_alias, open_hold, new_merchant, feed_queue TO holds_service;
 GRANT SELECT, INSERT, UPDATE ON inbox TO holds_service;
+
+-- Spend limits, top-ups, and what operators do with the inbox.
+GRANT SELECT, INSERT ON card_usage, top_up, inbox_action TO holds_service;
 
 -- Keys and the audit log.
 GRANT SELECT, INSERT ON api_key, api_key_revocation, audit_archive TO holds_service;

@@ -45,7 +45,9 @@ async def open_node(settings: Settings) -> AsyncIterator[Node]:
         async with (
             Keys(settings) as keys,
             AuditLog(settings.database_url) as audit,
-            Engine(settings.database_url, replicated=settings.replicated) as engine,
+            Engine(
+                settings.database_url, replicated=settings.replicated, rules=settings.network_rules
+            ) as engine,
         ):
             yield Node(settings, engine, pool, processors, settings.live, keys, audit)
     finally:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Meta, Struct
 from schwifty import BIC, IBAN
 
+from holds.countries import country_code
 from holds.fields import Amount, AmountOrZero, Country, Currency, Id, Mcc, Metadata, Text, currency_code
 from holds.ledger.accounts import RESERVED_PREFIXES, is_customer
 
@@ -20,6 +21,15 @@ _READERS: dict[str, Callable[[str], object]] = {
     "cutoff": datetime.time.fromisoformat,
     "time_zone": ZoneInfo,
 }
+
+
+def _check_readable(profile: Struct, *fields: str) -> None:
+    for field in fields:
+        try:
+            if (value := getattr(profile, field)) is not None:
+                _READERS[field](value)
+        except (ValueError, KeyError, OSError):
+            raise ValueError(f"`{field}` is not valid") from None
 
 
 class AccountProfile(Struct, forbid_unknown_fields=True):
@@ -68,21 +78,23 @@ class Merchant(AccountProfile):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for field, reader in _READERS.items():
-            try:
-                if (value := getattr(self, field)) is not None:
-                    reader(value)
-            except (ValueError, KeyError, OSError):
-                raise ValueError(f"`{field}` is not valid") from None
+        _check_readable(self, *_READERS)
 
 
 class Controls(Struct, forbid_unknown_fields=True, omit_defaults=True):
     per_transaction: AmountOrZero | None = None
     daily: AmountOrZero | None = None
     monthly: AmountOrZero | None = None
-    allowed_mccs: list[Mcc] | None = None
-    blocked_mccs: list[Mcc] | None = None
-    blocked_countries: list[Country] | None = None
+    time_zone: Text | None = None  # Where days and months begin. None is UTC.
+    allowed_mccs: Annotated[list[Mcc], Meta(max_length=10_000)] | None = None
+    blocked_mccs: Annotated[list[Mcc], Meta(max_length=10_000)] | None = None
+    blocked_countries: Annotated[list[Country], Meta(max_length=1_000)] | None = None
+
+    def __post_init__(self) -> None:
+        _check_readable(self, "time_zone")
+        for country in self.blocked_countries or ():
+            if not country_code(country):
+                raise ValueError(f"`blocked_countries` has {country}, which is not an ISO 3166 code")
 
 
 class CardProfile(Struct, forbid_unknown_fields=True):

@@ -3,6 +3,11 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from holds.cards.networks import NetworkRules
 
 API_KEY_LENGTH_MIN = 32
 
@@ -52,6 +57,16 @@ class Settings:
     def live(self) -> bool:
         return self.choice("PROCESSOR_MODE", "live", "test") == "live"
 
+    @property
+    def network_rules(self) -> NetworkRules:
+        path = self.text("NETWORK_RULES")
+        try:
+            return msgspec.toml.decode(Path(path).read_text("utf-8-sig") if path else "", type=NetworkRules)
+        except (OSError, ValueError, msgspec.DecodeError) as error:
+            raise SettingsError(
+                f"HOLDS_NETWORK_RULES must name a TOML file of rules, in UTF-8: {error}"
+            ) from None
+
     def check(self) -> None:
         """Raises now what would otherwise stop the service as it starts."""
-        _ = self.database_url, self.api_key, self.replicated, self.live
+        _ = self.database_url, self.api_key, self.replicated, self.live, self.network_rules

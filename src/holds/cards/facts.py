@@ -14,6 +14,9 @@ class Card(Struct, gc=False):
     status: str
     replaces: str | None
     controls: str | None
+    family_id: int  # The first of the cards that replace one another.
+    usage_zone: str | None = None  # Set while the family has running totals.
+    usage_currency: str | None = None
 
 
 class Fact(Struct, gc=False):
@@ -26,7 +29,7 @@ class Fact(Struct, gc=False):
     occurred_at: datetime
     recorded_at: datetime
     expires_at: datetime | None  # As the caller stated it.
-    requested: int | None  # What was asked for, if only part was approved.
+    requested: int | None  # What was asked for, if that is not what was approved.
     sequence: int  # 1, 2, 3… in order of arrival.
     lifetime_s: int | None  # How long the hold lasts from `recorded_at` by the rules in force then.
     step: int | None  # Which real-time question this is or, if forced, is the last to answer.

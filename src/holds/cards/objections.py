@@ -6,6 +6,7 @@ is listed as an exception.
 
 from collections.abc import Iterator
 
+from holds.cards.controls import Leeway
 from holds.cards.facts import Card, Fact
 from holds.cards.rule import State, disputed, is_answered
 from holds.commands import Kind
@@ -41,7 +42,9 @@ def _is_repeat(fact: Fact, facts: list[Fact]) -> bool:
     return any(other.kind == fact.kind and other.ref == fact.ref for other in facts)
 
 
-def to_the_account(account: Account, change: int, *, spends: bool, card: Card | None = None) -> list[Code]:
+def to_the_account(
+    account: Account, change: int, *, spends: bool, card: Card | None = None, leeway: Leeway | None = None
+) -> list[Code]:
     """Objections to changing an available balance by `change`. `spends` marks a new debit, even of zero."""
     codes = []
     if account.status == "closed":
@@ -50,6 +53,11 @@ def to_the_account(account: Account, change: int, *, spends: bool, card: Card | 
         codes.append(Code.ACCOUNT_FROZEN)
     if spends and card and card.status == "blocked":
         codes.append(Code.CARD_BLOCKED)
+    if spends and leeway:
+        if leeway.blocked:
+            codes.append(Code.MERCHANT_BLOCKED)
+        if -change > leeway.allowance:
+            codes.append(Code.LIMIT_EXCEEDED)
     if change < 0 and account.spendable + change < 0:
         codes.append(Code.INSUFFICIENT_FUNDS)
     return codes

@@ -4,10 +4,12 @@ import asyncio
 
 import asyncpg
 
+from holds.cards.networks import NetworkRules
 from holds.db import durability
 from holds.db.connections import SERVICE, Connection, Pool
 from holds.engine.deciding import Decided, Job, decide
 from holds.engine.loading import load, load_built_in
+from holds.engine.usage import load_families
 from holds.engine.writing import write
 from holds.ledger.accounts import Account
 
@@ -38,8 +40,8 @@ class StillBusy(Exception):
 
 
 class Committer:
-    def __init__(self, replicated: bool) -> None:
-        self._replicated = replicated
+    def __init__(self, replicated: bool, rules: NetworkRules) -> None:
+        self._replicated, self._rules = replicated, rules
         self._built_in: dict[str, Account] | None = None  # These accounts never change.
 
     async def run(self, pool: Pool, parcels: list[list[Job]], wait_for: frozenset[int]) -> Decided:
@@ -64,7 +66,9 @@ class Committer:
             except asyncpg.LockNotAvailableError:
                 raise StillBusy from None
         requests = [request for parcel in parcels for job in parcel for request in job.requests]
-        decided = decide(await load(connection, requests, built_in), parcels)
+        loaded = await load(connection, requests, built_in, self._rules)
+        while (decided := decide(loaded, parcels)).book.unread_families:
+            await load_families(connection, loaded, decided.book.unread_families)
         book = decided.book
         if not decided.outcomes:
             await connection.execute("ROLLBACK")

@@ -10,10 +10,13 @@ from asyncpg import Record
 from msgspec import Struct
 
 from holds.cards.facts import Card, Fact
+from holds.cards.networks import NetworkRules
+from holds.cards.usage import Usage
 from holds.commands import Movement
 from holds.ledger.accounts import Account, built_in_currency, is_customer
 from holds.ledger.postings import Entry, Leg, Transaction, post
 from holds.outcomes import Code, Missing, Outcome, Refusal, TransactionView
+from holds.queries.holds import StoredHold
 from holds.queries.paging import ID_BLOCK
 
 
@@ -38,10 +41,15 @@ class Loaded:
 
     state: Record  # From engine_load.
     built_in: dict[str, Account]
+    rules: NetworkRules
     answers: dict[str, Answer] = field(default_factory=dict)
     profiles: dict[str, str] = field(default_factory=dict)
     transactions: dict[int, TransactionView] = field(default_factory=dict)
     reversed: set[int] = field(default_factory=set)
+    usage: dict[int, Usage] = field(default_factory=dict)  # By family of cards.
+    # Of the families whose totals start or stop: all their cards, and this month's holds.
+    relatives: list[Card] = field(default_factory=list)
+    spending: dict[int, list[StoredHold]] = field(default_factory=dict)
 
 
 class Book:
@@ -56,6 +64,8 @@ class Book:
         self.accounts_by_id = {row[0]: Account(*row) for row in state["accounts"]}
         self.accounts = {account.name: account for account in self.accounts_by_id.values()}
         self.cards = {row[2]: Card(*row) for row in state["cards"]}
+        self.cards |= {card.token: card for card in loaded.relatives}
+        self.unread_families: set[int] = set()  # If any, the batch is decided again once they are loaded.
         self.aliases: dict[str, str] = dict(state["aliases"])
         self.holds: dict[str, Hold] = {}
         for row in state["facts"]:
@@ -83,6 +93,7 @@ class Book:
         self.changed_accounts: dict[str, Account] = {}
         self.new_cards: dict[str, Card] = {}
         self.changed_cards: dict[str, Card] = {}
+        self.usage: dict[int, Usage] = {}
         self.profile_changes: list[tuple[Any, ...]] = []
 
     @property
@@ -141,9 +152,16 @@ class Book:
         return transaction
 
     def list_exception(
-        self, record_id: int, account: Account, amount: int, hold_id: str | None, reason: str, detail: str
+        self,
+        record_id: int,
+        account: Account,
+        amount: int,
+        hold_id: str | None,
+        reason: str,
+        detail: str,
+        dispute: str | None = None,
     ) -> None:
-        row = (self.other_id(), record_id, account.id, amount, self.now, hold_id, reason, detail)
+        row = (self.other_id(), record_id, account.id, amount, self.now, hold_id, reason, detail, dispute)
         self.exceptions.append(row)
 
 

@@ -3,20 +3,23 @@
 import secrets
 from datetime import timedelta
 
+from holds.cards.controls import restrictions
 from holds.cards.facts import Card, Fact
-from holds.cards.networks import lifetime_s
+from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
-from holds.cards.payees import merchant_fact
+from holds.cards.remarks import Change, Remark, remarks_on
 from holds.cards.rule import DIRECTIONS, State, evaluate
 from holds.cards.views import hold_outcome
 from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
 from holds.engine.loading import dispute_alias
 from holds.engine.recording import blank_fact, reclassify, record, release_due
-from holds.outcomes import DECLINES, Code, Missing, Outcome, Refusal
+from holds.engine.usage import usage_of
+from holds.outcomes import Code, Missing, Outcome, Refusal
 
 _AUTHORIZE = Kind.AUTHORIZE
 _DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
+_SPENDING = REQUESTS_FOR_FUNDS | {Kind.ADJUST, Kind.REPORT, Kind.CAPTURE}  # What controls apply to.
 _UPKEEP = frozenset((Kind.EXPIRE, Kind.RECLASSIFY))
 _ONE_STEP = "one-step"  # The `ref` of the capture that came with its authorisation.
 _TICK = timedelta(microseconds=1)
@@ -102,6 +105,8 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
     facts, account = hold.facts, hold.account
     before = evaluate(facts, book.now) if facts else State(book.now, book.now)
     fact = _draft(book, hold, card, command, before, actor)
+    if (facts or fact.mcc == FUEL_PUMP_MCC) and account.currency == "USD" and not command.capture:
+        allow_for_fuel_check(fact, facts, book.loaded.rules.fuel_check_hold)
     conflict = _conflict(fact, facts, before) if facts else None
     if conflict and not fact.forced:
         raise conflict
@@ -111,15 +116,24 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
     asks = fact.kind in REQUESTS_FOR_FUNDS
     if (command.capture or not facts) and not command.force:
         change = -fact.amount  # Even if the hold has already expired, an approval needs the funds.
-    if command.minimum and command.minimum <= account.spendable < -change and not fact.forced:
-        fact.requested, fact.amount, change = fact.amount, account.spendable, -account.spendable
+    leeway, room = None, account.spendable
+    if card and card.controls and fact.kind in _SPENDING:
+        usage = usage_of(book, card, account.currency)
+        leeway = restrictions(card.controls).leeway([fact, *facts], before.held + before.captured, usage)
+        room = min(room, leeway.allowance)
+    # A processor cannot be told to cap a pump at more than the dollar that it asked for.
+    in_part = (
+        command.minimum and command.minimum <= room < -change and not (fact.processor and fact.requested)
+    )
+    if in_part and not fact.forced:
+        fact.requested, fact.amount, change = fact.requested or fact.amount, room, -room
         after = evaluate([*facts, fact], book.now)
     elif command.force and (at_once := _to_capture_at_once(command, [*facts, fact])):
         change = before.held - at_once
     check_size(account, change, after.held - before.held)
     if fact.kind in _DISPUTES:
         card = None  # A dispute outlives its card, which has often been blocked because of it.
-    codes = to_the_account(account, change, spends=asks or change < 0, card=card)
+    codes = to_the_account(account, change, spends=asks or change < 0, card=card, leeway=leeway)
     if codes and not fact.forced:
         if not (asks or fact.kind == Kind.ADJUST):
             raise Refusal(codes[0])
@@ -127,12 +141,16 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
         fact.amount, fact.requested = fact.requested or fact.amount, None
         after = evaluate([*facts, fact], book.now)
 
-    remarks = _remarks(fact, facts, before, after, conflict, codes) if fact.forced else []
+    remarks = []
+    if fact.forced:
+        remarks = remarks_on(
+            Change(fact, facts, before, after, account.currency), conflict, codes, book.loaded.rules
+        )
     if command.remark:
-        remarks.append(command.remark)
+        remarks.append(Remark(*command.remark))
     record(book, hold, fact, before, after)
-    for reason, detail in remarks:
-        book.list_exception(fact.id, account, fact.amount, hold.id, reason, detail)
+    for remark in remarks:
+        book.list_exception(fact.id, account, fact.amount, hold.id, *remark)
     return fact, after
 
 
@@ -142,31 +160,6 @@ def _conflict(fact: Fact, facts: list[Fact], before: State) -> Refusal | None:
         if any(not (fact.provisional and other.forced) for other in rivals):
             return Refusal(Code.ALREADY_EXISTS, "A hold with this id has already been decided.")
     return next(to_the_hold(fact, facts, before), None)
-
-
-def _remarks(
-    fact: Fact, facts: list[Fact], before: State, after: State, conflict: Refusal | None, codes: list[Code]
-) -> list[tuple[str, str]]:
-    """What a forced fact did that an ordinary one could not."""
-    opens = fact.kind in (_AUTHORIZE, Kind.REPORT)
-    if (
-        opens
-        and (before.held, before.spent) == (after.held, after.spent)
-        and not codes.count(Code.INSUFFICIENT_FUNDS)
-    ):
-        return []
-    remarks: list[tuple[str, str]] = [(code, DECLINES[code]) for code in codes]
-    if not opens and all(other.kind not in (_AUTHORIZE, Kind.REPORT) for other in facts):
-        # Card networks seldom link a refund to its purchase, so there that is nothing unusual.
-        if not (fact.processor and after.spent < before.spent):
-            remarks.append(("no_authorization", f"This {fact.kind} came with no authorisation."))
-    elif conflict:
-        remarks.append((conflict.code, conflict.detail))
-    elif before.declined and not after.declined:
-        remarks.append(
-            ("decline_overruled", f"The network approved what was declined for {before.declined}.")
-        )
-    return remarks
 
 
 def _draft(
@@ -184,7 +177,7 @@ def _draft(
     fact.external_ref = command.external_ref
     if command.metadata is not None:
         fact.metadata = json_text(command.metadata)
-    if card and not (facts and any(other.card for other in facts)):
+    if card and not (facts and (card.account_id != hold.account.id or any(other.card for other in facts))):
         fact.card = card.token
     if merchant := command.merchant:
         fact.merchant_id, fact.merchant_name = merchant.id, merchant.name
@@ -203,8 +196,7 @@ def _draft(
     if command.processor:
         _draft_for_processor(fact, facts, command)
     if not facts or fact.kind in REQUESTS_FOR_FUNDS or fact.kind == Kind.REPORT:
-        source = merchant_fact(facts) if facts and not fact.mcc else fact
-        fact.lifetime_s = lifetime_s(command, source.mcc if source else None)
+        fact.lifetime_s = book.loaded.rules.lifetime_s(fact, facts)
     return fact
 
 

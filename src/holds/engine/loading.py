@@ -2,11 +2,13 @@
 
 from asyncpg import Record
 
+from holds.cards.networks import NetworkRules
 from holds.cards.rule import evaluate
 from holds.cards.views import hold_outcome
 from holds.commands import Command, Create, Exchange, HoldCommand, Kind, Patch, Post, Request, Reverse
 from holds.db.connections import Connection
 from holds.engine.book import Answer, Loaded
+from holds.engine.usage import load_usage
 from holds.ledger.accounts import Account, is_customer
 from holds.outcomes import Code, Outcome, Refusal, TransactionView
 from holds.profiles import AccountProfile
@@ -96,7 +98,9 @@ async def load_built_in(connection: Connection) -> dict[str, Account]:
     return {row["name"]: Account(*row) for row in await connection.fetch(_BUILT_IN)}
 
 
-async def load(connection: Connection, requests: list[Request], built_in: dict[str, Account]) -> Loaded:
+async def load(
+    connection: Connection, requests: list[Request], built_in: dict[str, Account], rules: NetworkRules
+) -> Loaded:
     reversals = [request.command.transaction for request in requests if type(request.command) is Reverse]
     originals = await read_transactions(connection, reversals) if reversals else {}
     needs = Needs()
@@ -107,7 +111,8 @@ async def load(connection: Connection, requests: list[Request], built_in: dict[s
         _LOAD, keys, needs.locking, needs.reading, needs.cards, needs.holds, needs.aliases
     )
     assert state
-    loaded = Loaded(state, built_in, transactions=originals)
+    loaded = Loaded(state, built_in, rules, transactions=originals)
+    await load_usage(connection, loaded)
     if state["decisions"]:
         loaded.answers = await _answers(connection, state["decisions"])
     if needs.profiles:

@@ -8,6 +8,7 @@ from holds.cards.payees import owed, payee
 from holds.cards.rule import State, evaluate
 from holds.commands import Kind
 from holds.engine.book import Book, Hold
+from holds.engine.usage import count_last_fact
 from holds.ledger.postings import Leg
 
 
@@ -78,5 +79,7 @@ def _append(book: Book, hold: Hold, fact: Fact, state: State, legs: list[Leg]) -
     hold.facts.append(fact)
     book.facts.append(fact)
     book.holds[hold.id] = hold
+    if book.loaded.usage or book.usage:
+        count_last_fact(book, hold)
     for alias in fact.aliases or ():
         book.aliases[alias] = hold.id

@@ -7,6 +7,7 @@ import msgspec
 from holds.cards.facts import Card
 from holds.commands import Create, Patch
 from holds.engine.book import Book, json_text
+from holds.engine.usage import follow_limits
 from holds.ledger.accounts import is_customer
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import convert, invalid, screen
@@ -100,6 +101,13 @@ def _save_card(book: Book, profile: CardProfile) -> None:
     token, account = profile.token, book.customer(profile.account)
     earlier = book.cards.get(token)
     id = earlier.id if earlier else book.other_id()
-    card = Card(id, account.id, token, profile.status, profile.replaces, json_text(profile.controls))
+    card = Card(id, account.id, token, profile.status, profile.replaces, json_text(profile.controls), id)
+    if kin := earlier or book.cards.get(profile.replaces or ""):
+        card.family_id, card.usage_zone, card.usage_currency = (
+            kin.family_id,
+            kin.usage_zone,
+            kin.usage_currency,
+        )
     book.cards[token] = card
     (book.changed_cards if earlier and token not in book.new_cards else book.new_cards)[token] = card
+    follow_limits(book, card, earlier)

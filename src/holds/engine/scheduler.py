@@ -11,6 +11,7 @@ from collections.abc import Coroutine, Iterable
 from contextvars import Context
 from typing import Any
 
+from holds.cards.networks import NetworkRules
 from holds.commands import HoldCommand, Request
 from holds.db import durability
 from holds.db.connections import OUTAGES, Pool
@@ -34,10 +35,10 @@ _NO_ACCOUNTS = frozenset[int]()
 
 
 class Engine:
-    def __init__(self, url: str, *, replicated: bool) -> None:
+    def __init__(self, url: str, *, replicated: bool, rules: NetworkRules | None = None) -> None:
         self.obstacle: str | None = None  # Why writes are being refused, if they are.
         self._replicated = replicated
-        self._committer = Committer(replicated)
+        self._committer = Committer(replicated, rules or NetworkRules())
         self._pool = Pool(url, WRITING, BATCHES_IN_FLIGHT)
         self._lane_pool = Pool(url, WRITING, LANE_CONNECTIONS)
         self._watch_pool = Pool(url, WRITING, 1)

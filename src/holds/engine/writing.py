@@ -29,7 +29,8 @@ FROM unnest($1::ledger_account[]) n WHERE a.id = n.id
 _NEW_MERCHANTS = "INSERT INTO new_merchant SELECT * FROM unnest($1::new_merchant[])"
 _NEW_CARDS = "INSERT INTO card SELECT * FROM unnest($1::card[]) ORDER BY token"
 _CHANGED_CARDS = """
-UPDATE card c SET account_id = n.account_id, status = n.status, controls = n.controls
+UPDATE card c SET account_id = n.account_id, status = n.status, controls = n.controls,
+                  usage_zone = n.usage_zone, usage_currency = n.usage_currency
 FROM unnest($1::card[]) n WHERE c.token = n.token
 """
 _PROFILE_CHANGES = "INSERT INTO profile_change SELECT * FROM unnest($1::profile_change[])"
@@ -38,6 +39,10 @@ UPDATE open_hold o SET due_at = n.due_at FROM unnest($1::open_hold[]) n
 WHERE (o.account_id, o.id) = (n.account_id, n.id)
 """
 _ALIASES = "INSERT INTO hold_alias SELECT * FROM unnest($1::hold_alias[]) ORDER BY alias"
+_USAGE = """
+INSERT INTO card_usage SELECT family_id, sequence + 1, daily, monthly, day
+FROM unnest($1::card_usage[]) ORDER BY 1
+"""
 _EXCEPTIONS = "INSERT INTO exception SELECT * FROM unnest($1::exception[])"
 
 
@@ -66,7 +71,13 @@ async def write(connection: Connection, book: Book) -> None:
         )
     aliases = [(alias, fact.hold_id) for fact in book.facts if fact.aliases for alias in fact.aliases]
     await _write_each(
-        connection, {_RESCHEDULED: rescheduled, _ALIASES: aliases, _EXCEPTIONS: book.exceptions}
+        connection,
+        {
+            _RESCHEDULED: rescheduled,
+            _ALIASES: aliases,
+            _EXCEPTIONS: book.exceptions,
+            _USAGE: list(map(astuple, book.usage.values())),
+        },
     )
 
 

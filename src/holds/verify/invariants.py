@@ -7,6 +7,7 @@ from msgspec import Struct
 from holds.cards.facts import Fact
 from holds.cards.rule import evaluate
 from holds.db.connections import Connection
+from holds.verify.usage import wrong_usage
 
 # Each query finds the first row that breaks the rule.
 _RULES = {
@@ -64,7 +65,9 @@ class Verdict(Struct):
 async def verify(connection: Connection) -> Verdict:
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         count = await connection.fetchval("SELECT count(*) FROM ledger_transaction")
-        fault = await _broken_rule(connection) or await _wrong_hold(connection)
+        fault = (
+            await _broken_rule(connection) or await _wrong_hold(connection) or await wrong_usage(connection)
+        )
     return Verdict(fault is None, count, fault)
 
 

@@ -2,6 +2,12 @@
 
 from litestar.types import ControllerRouterHandler
 
-from holds.api.routes import holds, inbox, ledger, profiles
+from holds.api.routes import controls, holds, inbox, ledger, profiles
 
-V1: list[ControllerRouterHandler] = [*holds.ROUTES, *inbox.ROUTES, *ledger.ROUTES, *profiles.ROUTES]
+V1: list[ControllerRouterHandler] = [
+    *controls.ROUTES,
+    *holds.ROUTES,
+    *inbox.ROUTES,
+    *ledger.ROUTES,
+    *profiles.ROUTES,
+]
