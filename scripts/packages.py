@@ -14,6 +14,8 @@ TITLES = {
     "postgres": f"PostgreSQL {POSTGRES_MAJOR_MIN} or later",
     "redis": "Redis",
     "wrk": "wrk",
+    "patroni": "Patroni",
+    "etcd": "etcd",
     "chromium": "Chromium",
     "prometheus": "Prometheus's promtool",
     "venv": "Python's venv module",
@@ -29,7 +31,13 @@ MANAGERS = {
     "apk": ("apk add", {"postgres": "postgresql"}),
 }
 APT_INSTALL = "env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends"
-APT_SERVICES = {"redis": "redis-server", "prometheus": "prometheus"}  # Packages that start a server.
+# Packages that start a server, and that server's name.
+APT_SERVERS = {
+    "redis": ("redis-server", "redis-server"),
+    "prometheus": ("prometheus", "prometheus"),
+    "etcd": ("etcd-server", "etcd"),
+    "patroni": ("patroni python3-etcd", "patroni"),
+}
 
 
 class InstallError(Exception):
@@ -59,8 +67,9 @@ def _install_with_apt(program: str) -> None:
     _run("apt-get update -qq", check=False)
     if program == "postgres":
         _install_postgres_with_apt()
-    elif service := APT_SERVICES.get(program):
-        _run(f"{APT_INSTALL} {service}")
+    elif program in APT_SERVERS:
+        names, service = APT_SERVERS[program]
+        _run(f"{APT_INSTALL} {names}")
         _run(f"service {service} stop", check=False)
         _run(f"update-rc.d {service} disable", check=False)
     else:

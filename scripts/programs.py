@@ -26,6 +26,8 @@ PRESENT: dict[str, Callable[[], object]] = {
     "chromium": lambda: shutil.which("chromium") or shutil.which("chromium-browser"),
     "prometheus": lambda: shutil.which("promtool"),
     "wrk": lambda: shutil.which("wrk"),
+    "patroni": lambda: shutil.which("patroni"),
+    "etcd": lambda: shutil.which("etcd"),
 }
 
 

@@ -5,6 +5,7 @@ import click
 from holds.access.key_store import KeyView, create_key, list_keys, revoke_key
 from holds.access.scopes import Scope
 from holds.cli.common import cli_actor, json_option, report, with_node
+from holds.db.connections import OUTAGES
 from holds.node import Node
 
 
@@ -62,8 +63,17 @@ def revoke(name: str, as_json: bool) -> None:
     """Stop a key for good, on every node within 5 seconds."""
 
     async def work(node: Node) -> None:
-        async with node.transaction() as connection:
+        # A leaked key must stop even while the standby is away.
+        async with node.pool.acquire() as connection, connection.transaction():
+            await connection.execute("SET LOCAL synchronous_commit = local")
             await revoke_key(connection, name, cli_actor())
+        try:
+            async with node.transaction():
+                pass
+        except OUTAGES as error:
+            raise click.ClickException(
+                f"The key is revoked, but a failover could undo that. {error} Run this again later."
+            ) from None
 
     with_node(work)
     report({"name": name, "revoked": True}, f"Revoked {name}.", as_json)

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
+from weakref import WeakKeyDictionary
 
 import asyncpg
 from asyncpg.connect_utils import SessionAttribute
@@ -15,6 +16,8 @@ else:
     Connection = asyncpg.Connection
 
 CONNECT_TIMEOUT_S = 2.0
+QUEUE_TIMEOUT_S = 5.0  # For a free connection of a pool.
+STATEMENT_TIMEOUT_S = 30
 
 # What it looks like when the database, rather than the statement, is at fault.
 OUTAGES = (
@@ -33,33 +36,69 @@ OWNER = {"application_name": "holds", "jit": "off", "timezone": "UTC"}
 SERVICE = OWNER | {
     "role": "holds_service",
     "default_transaction_isolation": "read committed",
+    "client_min_messages": "warning",  # A commit that the standby did not confirm says so only in a warning.
     # Without these, a frozen or unplugged node would keep its locks.
     "idle_in_transaction_session_timeout": "5s",
     "tcp_user_timeout": "5s",
 }
-READING = SERVICE | {"plan_cache_mode": "force_custom_plan", "statement_timeout": "30s"}
+READING = SERVICE | {"plan_cache_mode": "force_custom_plan", "statement_timeout": f"{STATEMENT_TIMEOUT_S}s"}
+
+_urls: WeakKeyDictionary[Connection, str] = WeakKeyDictionary()  # Of every connection in this process.
+_preferred: dict[str, str] = {}  # By URL, the host to try first.
 
 
 class DatabaseUnavailable(ConnectionError):
     """The database cannot be reached, or cannot make a write durable. The message says why."""
 
 
+def hosts(url: str) -> list[str]:
+    """The URL's hosts, the likeliest to be the primary first."""
+    listed = urlsplit(url).netloc.rpartition("@")[2].split(",")
+    return sorted(listed, key=lambda host: host != _preferred.get(url))
+
+
 async def connect(url: str, settings: Mapping[str, str]) -> Connection:
     """Tries the URL's hosts one by one, so that a silent one cannot use up the others' time."""
-    netloc = urlsplit(url).netloc
-    user, at, hosts = netloc.rpartition("@")
     failures = []
-    for host in hosts.split(","):
+    for host in hosts(url):
         try:
-            return await asyncpg.connect(
-                url.replace(netloc, user + at + host, 1),
-                timeout=CONNECT_TIMEOUT_S,
-                server_settings=dict(settings),
-                target_session_attrs=SessionAttribute.primary,
-            )
-        except (asyncpg.PostgresError, ValueError, *OUTAGES) as error:
-            failures.append(f"{host or 'the default host'}: {str(error) or 'no answer'}")
+            connection = await connect_to(host, url, settings)
+        except DatabaseUnavailable as error:
+            failures.append(str(error))
+        else:
+            _urls[connection] = url
+            return connection
     raise DatabaseUnavailable(f"Cannot connect to PostgreSQL ({'; '.join(failures)}).")
+
+
+async def connect_to(host: str, url: str, settings: Mapping[str, str]) -> Connection:
+    """Connects to one of the URL's hosts, if it is a primary."""
+    netloc = urlsplit(url).netloc
+    user, at, _ = netloc.rpartition("@")
+    try:
+        return await asyncpg.connect(
+            url.replace(netloc, user + at + host, 1),
+            timeout=CONNECT_TIMEOUT_S,
+            server_settings=dict(settings),
+            target_session_attrs=SessionAttribute.primary,
+        )
+    except ValueError:  # Its message could quote a part of the password.
+        raise DatabaseUnavailable(
+            "the URL is malformed: percent-encode any / ? # @ in its password"
+        ) from None
+    except (asyncpg.PostgresError, *OUTAGES) as error:
+        raise DatabaseUnavailable(f"{host or 'the default host'}: {str(error) or 'no answer'}") from None
+
+
+def prefer(url: str, host: str) -> None:
+    _preferred[url] = host
+
+
+def sever(url: str) -> None:
+    """Ends the connections that `connect` made, and with them every wait for a server that has gone."""
+    for connection, its_url in list(_urls.items()):
+        if its_url == url:
+            connection.terminate()
 
 
 class Pool:
@@ -69,23 +108,60 @@ class Pool:
         self._url, self._settings = url, settings
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
+        # The server's own limit on a statement is no use when the server, or the way to it, is silent.
+        limited = settings.get("statement_timeout") == READING["statement_timeout"]
+        self._silence_s = STATEMENT_TIMEOUT_S + 2 if limited else None
 
     @asynccontextmanager
     async def acquire(self) -> AsyncIterator[Connection]:
-        async with self._slots:
+        if self._slots.locked():
+            async with asyncio.timeout(QUEUE_TIMEOUT_S):
+                await self._slots.acquire()
+        else:
+            await self._slots.acquire()
+        try:
             while self._idle and self._idle[-1].is_closed():
                 self._idle.pop()
             connection = self._idle.pop() if self._idle else await connect(self._url, self._settings)
+            guard = _SilenceGuard(connection, self._silence_s) if self._silence_s else None
             try:
                 yield connection
             except (*OUTAGES, asyncio.CancelledError):
                 connection.terminate()
                 raise
             finally:
+                if guard:
+                    guard.timer.cancel()
                 if not connection.is_closed() and connection.is_in_transaction():
                     connection.terminate()
                 self._idle.append(connection)
+        finally:
+            self._slots.release()
 
     def close(self) -> None:
         while self._idle:
             self._idle.pop().terminate()
+
+
+class _SilenceGuard:
+    """Ends a connection that stays on one statement for too long.
+
+    asyncpg's own timeout would not do: after it, the next statement (such as a ROLLBACK) waits for ever
+    for the server to confirm the cancellation.
+    """
+
+    def __init__(self, connection: Connection, limit_s: int) -> None:
+        self._connection, self._limit_s = connection, limit_s
+        self._statements = self._silent_s = 0
+        self.timer = asyncio.get_running_loop().call_later(1, self._check)
+
+    def _check(self) -> None:
+        if self._connection.is_closed():
+            return
+        statements = self._connection._protocol.queries_count  # type: ignore[attr-defined]
+        self._silent_s = self._silent_s + 1 if statements == self._statements else 0
+        self._statements = statements
+        if self._silent_s >= self._limit_s:
+            self._connection.terminate()
+        else:
+            self.timer = asyncio.get_running_loop().call_later(1, self._check)

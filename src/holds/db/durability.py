@@ -1,24 +1,27 @@
 """Acknowledged means durable: on disk and, unless the operator accepts one copy, on a standby too."""
 
+import asyncio
+
 from holds.db.connections import Connection, DatabaseUnavailable
 
-# Without pg_read_all_stats a standby's sync_state reads as null, and the commit's own wait is the check.
+COMMIT_TIMEOUT_S = 4.0  # The server sets no limit on its wait for the standby.
+
+# The service's role cannot see what kind of standby is connected, so holds.db.watch also tries a commit.
 _STATUS = """
 SELECT current_setting('fsync') = 'on' AS fsync,
        current_setting('synchronous_commit') AS synchronous_commit,
        current_setting('synchronous_standby_names') <> '' AS standby_named,
-       EXISTS (SELECT FROM pg_stat_replication WHERE coalesce(sync_state, 'sync') IN ('sync', 'quorum'))
-           AS standby_connected
+       EXISTS (SELECT FROM pg_stat_replication) AS standby_connected
 """
 
 # Only a commit that wrote something waits for the standby, so one that only read writes a message.
-_BARRIER = "SELECT pg_logical_emit_message(true, 'holds', '');"
+BARRIER = "SELECT pg_logical_emit_message(true, 'holds', '')"
 
-# Emptying synchronous_standby_names releases a waiting commit silently, so look again afterwards.
-_COMMIT_REPLICATED = """
-COMMIT;
-SELECT WHERE current_setting('synchronous_standby_names') <> ''
-         AND current_setting('synchronous_commit') IN ('on', 'remote_apply')
+# Emptying synchronous_standby_names releases a waiting commit silently, so look again afterwards. It takes
+# a round trip of its own, because a session reads new settings only between the client's messages.
+_STILL_SYNCHRONOUS = """
+SELECT current_setting('synchronous_standby_names') <> ''
+   AND current_setting('synchronous_commit') IN ('on', 'remote_apply')
 """
 
 
@@ -47,7 +50,8 @@ async def commit(connection: Connection, replicated: bool, *, wrote: bool) -> No
     if not replicated:
         await connection.execute("COMMIT")
         return
-    # A commit whose wait for the standby is cancelled succeeds, with only a warning.
+    # A commit whose wait for the standby is cancelled succeeds, with only a warning. asyncpg schedules the
+    # listener when the warning arrives, which is before it schedules the end of `execute`.
     warnings = []
 
     def listen(_connection: object, message: object) -> None:
@@ -55,8 +59,10 @@ async def commit(connection: Connection, replicated: bool, *, wrote: bool) -> No
 
     connection.add_log_listener(listen)
     try:
-        status = await connection.execute(_COMMIT_REPLICATED if wrote else _BARRIER + _COMMIT_REPLICATED)
+        async with asyncio.timeout(COMMIT_TIMEOUT_S):
+            await connection.execute("COMMIT" if wrote else f"{BARRIER}; COMMIT")
+            confirmed = not warnings and await connection.fetchval(_STILL_SYNCHRONOUS)
     finally:
         connection.remove_log_listener(listen)
-    if warnings or status != "SELECT 1":
+    if not confirmed:
         raise DatabaseUnavailable("The standby did not confirm the commit.")

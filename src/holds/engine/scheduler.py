@@ -13,8 +13,8 @@ from typing import Any
 
 from holds.cards.networks import NetworkRules
 from holds.commands import HoldCommand, Request
-from holds.db import durability
 from holds.db.connections import OUTAGES, Pool
+from holds.db.watch import Watch
 from holds.engine.batch import CONFLICTS, WRITING, Committer, StillBusy
 from holds.engine.deciding import Job, internal_error
 from holds.outcomes import Code, Outcome, Refusal
@@ -27,8 +27,6 @@ BATCH_REQUESTS_MAX = 256
 QUEUED_JOBS_MAX = 20_000
 LANE_CONNECTIONS = 8
 CONFLICT_ATTEMPTS = 3
-WATCH_INTERVAL_S = 0.5
-WATCH_TIMEOUT_S = 5.0
 
 Parcel = list[Job]
 _NO_ACCOUNTS = frozenset[int]()
@@ -37,11 +35,10 @@ _NO_ACCOUNTS = frozenset[int]()
 class Engine:
     def __init__(self, url: str, *, replicated: bool, rules: NetworkRules | None = None) -> None:
         self.obstacle: str | None = None  # Why writes are being refused, if they are.
-        self._replicated = replicated
         self._committer = Committer(replicated, rules or NetworkRules())
         self._pool = Pool(url, WRITING, BATCHES_IN_FLIGHT)
         self._lane_pool = Pool(url, WRITING, LANE_CONNECTIONS)
-        self._watch_pool = Pool(url, WRITING, 1)
+        self._watch = Watch(url, replicated, self._set_obstacle)
         self._ready: deque[Parcel] = deque()
         # By card, account or hold: parcels that would only collide with a batch that is in flight.
         self._behind: dict[str, list[Parcel]] = {}
@@ -52,8 +49,8 @@ class Engine:
 
     async def __aenter__(self) -> "Engine":
         self._loop = asyncio.get_running_loop()
-        await self._check_durability()
-        self._watcher = asyncio.create_task(self._watch())
+        await self._watch.check()
+        self._watcher = asyncio.create_task(self._watch.run())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -61,8 +58,9 @@ class Engine:
         await asyncio.wait([self._watcher])
         while self._tasks:
             await asyncio.wait(self._tasks)
-        for pool in (self._pool, self._lane_pool, self._watch_pool):
+        for pool in (self._pool, self._lane_pool):
             pool.close()
+        self._watch.close()
 
     async def submit(self, request: Request, within_s: float = DEADLINE_S) -> Outcome:
         job = Job([request], self._loop.time() + within_s, self._loop.create_future())
@@ -217,6 +215,9 @@ class Engine:
             self._wake()
 
     def _in_time(self, parcels: list[Parcel]) -> list[Parcel]:
+        if self.obstacle:
+            self._refuse(_jobs(parcels), Code.UNAVAILABLE, self.obstacle)
+            return []
         now = self._loop.time()
         late = [parcel for parcel in parcels if parcel[0].deadline < now]
         if not late:
@@ -234,22 +235,10 @@ class Engine:
         for job in jobs:
             self._answer(job, [outcome] * len(job.requests))
 
-    async def _watch(self) -> None:
-        while True:
-            await asyncio.sleep(WATCH_INTERVAL_S)
-            await self._check_durability()
-
-    async def _check_durability(self) -> None:
-        try:
-            async with asyncio.timeout(WATCH_TIMEOUT_S), self._watch_pool.acquire() as connection:
-                obstacle = await durability.obstacle(connection, self._replicated)
-        except OUTAGES as error:
-            obstacle = "The database cannot be reached."
-            if obstacle != self.obstacle:
-                log.error("%s", error)
-        if obstacle != self.obstacle:
-            log.warning("Refusing writes. %s" if obstacle else "Taking writes again.%s", obstacle or "")
+    def _set_obstacle(self, obstacle: str | None) -> None:
         self.obstacle = obstacle
+        if obstacle:
+            self._committer.forget()
 
 
 def _jobs(parcels: list[Parcel]) -> list[Job]:

@@ -1,0 +1,107 @@
+"""Knows at all times whether a write could be made durable, and which host is the primary."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from holds.db import durability
+from holds.db.connections import OUTAGES, SERVICE, Connection, connect_to, hosts, prefer, sever
+
+log = logging.getLogger(__name__)
+
+INTERVAL_S = 0.5
+ANSWER_TIMEOUT_S = 2.0
+PROBE_TIMEOUT_S = 1.0
+PROBE_ATTEMPTS = 3  # One slow commit, or a pause of this process, is not an outage.
+
+UNREACHABLE = "The database cannot be reached."
+UNCONFIRMED = "The synchronous standby is not confirming commits."
+
+
+class _Primary(NamedTuple):
+    host: str
+    connection: Connection
+    started_at: datetime  # Tells one server from another, even behind one address.
+    obstacle: str | None
+
+
+class Watch:
+    def __init__(self, url: str, replicated: bool, report: Callable[[str | None], None]) -> None:
+        self._url, self._replicated, self._report = url, replicated, report
+        self._primary: _Primary | None = None
+        self._obstacle: str | None = None
+        self._failures: dict[str, str] = {}  # By host.
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(INTERVAL_S)
+            try:
+                await self.check()
+            except Exception:
+                log.exception("The database could not be checked")
+
+    async def check(self) -> None:
+        before = self._primary
+        primary = self._primary = await self._find_primary()
+        if before and (not primary or primary.started_at != before.started_at):
+            sever(self._url)
+        if primary:
+            prefer(self._url, primary.host)
+        obstacle = primary.obstacle if primary else UNREACHABLE
+        if obstacle != self._obstacle:
+            if not primary:
+                log.error("No primary answers (%s).", "; ".join(self._failures.values()))
+            log.warning("Refusing writes. %s" if obstacle else "Taking writes again.%s", obstacle or "")
+            self._obstacle = obstacle
+            self._report(obstacle)
+
+    def close(self) -> None:
+        if self._primary:
+            self._primary.connection.terminate()
+
+    async def _find_primary(self) -> _Primary | None:
+        current = self._primary and await self._examine(self._primary.host, self._primary.connection)
+        if current and not current.obstacle:
+            return current
+        if current and not self._obstacle:
+            return current  # Refuse writes first, and look around next time.
+        # A primary that has lost its standby may have been replaced by it, and not know.
+        others = [host for host in hosts(self._url) if not (current and host == current.host)]
+        found = [each for each in (current, *await asyncio.gather(*map(self._examine, others))) if each]
+        best = min(found, key=lambda each: each.obstacle is not None, default=None)
+        for each in found:
+            if each is not best:
+                each.connection.terminate()
+        return best
+
+    async def _examine(self, host: str, connection: Connection | None = None) -> _Primary | None:
+        primary = None
+        try:
+            connection = connection or await connect_to(host, self._url, SERVICE)
+            async with asyncio.timeout(ANSWER_TIMEOUT_S):
+                started_at = await connection.fetchval("SELECT pg_postmaster_start_time()")
+                obstacle = await durability.obstacle(connection, self._replicated)
+            if self._replicated and not obstacle and not await _standby_confirms(connection):
+                obstacle = UNCONFIRMED
+            primary = _Primary(host, connection, started_at, obstacle)
+        except OUTAGES as error:
+            self._failures[host] = str(error) or f"{host}: no answer"
+        finally:
+            if connection and not primary:
+                connection.terminate()
+        return primary
+
+
+async def _standby_confirms(connection: Connection) -> bool:
+    """A standby can be connected and yet frozen, far behind, or not the one that commits wait for."""
+    for _ in range(PROBE_ATTEMPTS):
+        async with asyncio.timeout(PROBE_TIMEOUT_S + ANSWER_TIMEOUT_S):
+            try:
+                # This timeout also cancels the wait, which would otherwise outlast even the connection.
+                await connection.execute(durability.BARRIER, timeout=PROBE_TIMEOUT_S)
+                return True
+            except TimeoutError:
+                continue
+    return False
