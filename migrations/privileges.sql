@@ -46,3 +46,10 @@ GRANT EXECUTE ON FUNCTION append_audit, remove_audit_month TO holds_service;
 
 -- The console's charts.
 GRANT SELECT, INSERT, UPDATE, DELETE ON traffic, reading TO holds_service;
+
+-- The feed. Its snapshots and tree nodes can be made again.
+GRANT SELECT, INSERT ON feed_commit, feed_checkpoint TO holds_service;
+GRANT SELECT, UPDATE (size, sealed_at, root, public_key, signature, edge) ON feed_head TO holds_service;
+GRANT SELECT, INSERT, UPDATE ON feed_node TO holds_service;
+GRANT SELECT, INSERT, DELETE ON balance_snapshot TO holds_service;
+GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_endpoint, webhook_retry TO holds_service;

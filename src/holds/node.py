@@ -1,6 +1,6 @@
 """What one running process has, and shares between its requests and jobs."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
@@ -9,6 +9,7 @@ from holds.access.keys import Keys
 from holds.db import durability
 from holds.db.connections import READING, Connection, DatabaseUnavailable, Pool
 from holds.engine.scheduler import Engine
+from holds.feed.cache import Cache
 from holds.processors import PROCESSORS
 from holds.processors.protocol import Processor
 from holds.settings import Settings
@@ -21,6 +22,7 @@ class Node:
     settings: Settings
     engine: Engine
     pool: Pool
+    cache: Cache
     processors: dict[str, Processor]
     live: bool  # Whether processors' live messages move money, or their test messages.
     keys: Keys
@@ -38,9 +40,10 @@ class Node:
 
 
 @asynccontextmanager
-async def open_node(settings: Settings) -> AsyncIterator[Node]:
+async def open_node(settings: Settings, session: Mapping[str, str] = READING) -> AsyncIterator[Node]:
     processors = {processor.name: processor(settings) for processor in PROCESSORS}
-    pool = Pool(settings.database_url, READING, POOL_CONNECTIONS)
+    pool = Pool(settings.database_url, session, POOL_CONNECTIONS)
+    cache = Cache(settings.text("REDIS_URL"), pool, replicated=settings.replicated)
     try:
         async with (
             Keys(settings) as keys,
@@ -49,6 +52,7 @@ async def open_node(settings: Settings) -> AsyncIterator[Node]:
                 settings.database_url, replicated=settings.replicated, rules=settings.network_rules
             ) as engine,
         ):
-            yield Node(settings, engine, pool, processors, settings.live, keys, audit)
+            yield Node(settings, engine, pool, cache, processors, settings.live, keys, audit)
     finally:
         pool.close()
+        await cache.close()

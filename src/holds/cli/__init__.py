@@ -24,7 +24,36 @@ COMMANDS = {
         ),
     },
     "Keep the books": {
-        "verify": Entry("verify:verify", "Re-derive everything from the ledger's rows.", "--json"),
+        "export": Entry(
+            "export:export",
+            "Write the journal as CSV or JSON Lines.",
+            "--out journal.csv",
+            "--format jsonl --from 1000000",
+        ),
+        "rebuild": Entry("rebuild:rebuild", "Make snapshots, indexes and read models again from the rows."),
+    },
+    "Prove it": {
+        "verify": Entry(
+            "verify:verify",
+            "Re-derive everything from the ledger's rows, and check the seals.",
+            "--json",
+            "--checkpoint monday.json --public-key public.pem",
+        ),
+        "checkpoint": Entry(
+            "verify:checkpoint", "Print the latest checkpoint, to keep elsewhere.", "> monday.json"
+        ),
+        "verify-proof": Entry(
+            "verify:verify_proof",
+            "Check a transaction's proof, offline.",
+            "proof.json --public-key public.pem",
+        ),
+        "signing-key": Entry(
+            "signing_key:signing_key",
+            "Make and rotate the key that signs checkpoints.",
+            "create signing-key.pem",
+            "rotate signing-key.pem",
+            "public signing-key.pem > public.pem",
+        ),
     },
 }
 

@@ -22,6 +22,7 @@ from holds.cli.serve import port_option
 from holds.db import migrations, private
 from holds.db.private.folder import write_secret
 from holds.db.private.process import supervised
+from holds.feed.keys import create_key
 from holds.processors import PROCESSORS
 from holds.settings import Settings
 
@@ -67,6 +68,7 @@ def private_service(folder: Path, port: int, *, quiet: bool = False) -> Iterator
             "HOLDS_URL": url,
             "HOLDS_DATABASE_URL": database_url,
             "HOLDS_REDIS_URL": redis_url or "",
+            "HOLDS_SIGNING_KEY_FILE": _signing_key(folder),
             "HOLDS_DURABILITY": "single-node",
             "HOLDS_PROCESSOR_MODE": "test",
         }
@@ -102,6 +104,13 @@ def _secrets(folder: Path) -> dict[str, str]:
         name: os.environ.get(name) or hmac.digest(seed.read_bytes(), name.encode(), "sha256").hex()
         for name in names
     }
+
+
+def _signing_key(folder: Path) -> str:
+    path = folder.absolute() / "signing-key.pem"
+    if not path.exists():
+        create_key(path)
+    return str(path)
 
 
 def _require_free(port: int) -> None:

@@ -1,12 +1,15 @@
 """`holds serve`."""
 
 import asyncio
+import logging.config
 
 import click
 import uvicorn
 
 from holds import logs
 from holds.db.migrations import check_schema
+from holds.feed.keys import configured_key_file, read_signing_keys
+from holds.jobs.feed import feed_process
 from holds.metrics.workers import shared_between
 from holds.settings import Settings
 
@@ -25,7 +28,14 @@ def serve(host: str, port: int, workers: int) -> None:
     settings = Settings()
     settings.check()
     asyncio.run(check_schema(settings.database_url))
-    with shared_between(workers):
+    logging.config.dictConfig(logs.configuration(settings))
+    if key_file := configured_key_file(settings):
+        read_signing_keys(key_file)
+    else:
+        logging.warning(
+            "HOLDS_SIGNING_KEY_FILE is not set: the ledger is sealed, but checkpoints are unsigned."
+        )
+    with shared_between(workers), feed_process():
         uvicorn.run(
             "holds.api.site:create_app",
             factory=True,

@@ -1,4 +1,4 @@
-"""Balances and the trial balance, read from the entries."""
+"""Balances and the trial balance, from running totals and snapshots."""
 
 from datetime import datetime
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from holds.db.connections import Connection
 from holds.ledger.accounts import Account, built_in_currency, is_customer
+from holds.queries.snapshots import Sums, account_sums, line_sums
 
 _CURRENT = """
 SELECT available_after + held_after AS posted, held_after AS held FROM ledger_entry
@@ -25,26 +26,10 @@ SELECT transaction_id, leg, amount, held, transaction_id AS place, available_aft
 FROM ledger_entry WHERE account_id = $1 AND sequence IS NULL
 """
 
-_SUM = """
+_PAST = f"""
 SELECT coalesce(sum(e.amount), 0) AS posted, coalesce(sum(e.amount) FILTER (WHERE e.held), 0) AS held
-FROM ({entries}) e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
+FROM ({CUSTOMER_ENTRIES}) e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
 WHERE ($2::timestamptz IS NULL OR t.occurred_at <= $2) AND ($3::timestamptz IS NULL OR t.recorded_at <= $3)
-"""
-
-# Customers are added up by currency, and so are merchants: there may be millions.
-_TRIAL = """
-SELECT a.currency,
-       CASE WHEN a.customer THEN 'customers' WHEN a.name LIKE 'merchant:%' THEN 'merchants' ELSE a.name END
-           AS account,
-       sum(s.posted) AS posted, sum(s.held) AS held
-FROM (
-    SELECT e.account_id, sum(e.amount) AS posted, coalesce(sum(e.amount) FILTER (WHERE e.held), 0) AS held
-    FROM ledger_entry e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
-    WHERE ($1::timestamptz IS NULL OR t.occurred_at <= $1)
-      AND ($2::timestamptz IS NULL OR t.recorded_at <= $2)
-    GROUP BY e.account_id
-) s JOIN ledger_account a ON a.id = s.account_id
-GROUP BY 1, 2 ORDER BY 1, 2
 """
 
 
@@ -54,6 +39,10 @@ class Balance(Struct):
     posted: int
     held: int
     available: int
+
+    @classmethod
+    def of(cls, account: str, sums: Sums) -> "Balance":
+        return cls(account, sums.currency, sums.posted, sums.held, sums.posted - sums.held)
 
 
 class MerchantBalance(Struct):
@@ -82,12 +71,12 @@ async def balance(
     connection: Connection, account: Account, at: datetime | None = None, known_at: datetime | None = None
 ) -> Balance:
     """Counts what had occurred by `at` and been recorded by `known_at`."""
-    customer = is_customer(account.name)
-    if customer and at is None and known_at is None:
+    if not is_customer(account.name):
+        return Balance.of(account.name, await account_sums(connection, account, at, known_at))
+    if at is None and known_at is None:
         row = await connection.fetchrow(_CURRENT, account.id)
     else:
-        query = _SUM.format(entries=CUSTOMER_ENTRIES if customer else PROGRAMME_ENTRIES)
-        row = await connection.fetchrow(query, account.id, at, known_at)
+        row = await connection.fetchrow(_PAST, account.id, at, known_at)
     posted, held = map(int, row) if row else (0, 0)
     return Balance(account.name, account.currency, posted, held, posted - held)
 
@@ -104,8 +93,11 @@ async def merchant_balance(
 async def trial_balance(
     connection: Connection, at: datetime | None, known_at: datetime | None
 ) -> TrialBalance:
+    """Customers are added up by currency, and so are merchants: there may be millions."""
     accounts, totals = [], dict[str, int]()
-    for currency, name, posted, held in await connection.fetch(_TRIAL, at, known_at):
-        accounts.append(Balance(name, currency, int(posted), int(held), int(posted - held)))
-        totals[currency] = totals.get(currency, 0) + int(posted)
+    for subject, sums in (await line_sums(connection, at, known_at)).items():
+        accounts.append(Balance.of(subject.partition(":")[0] if is_customer(subject) else subject, sums))
+    accounts.sort(key=lambda line: (line.currency, line.account))
+    for line in accounts:
+        totals[line.currency] = totals.get(line.currency, 0) + line.posted
     return TrialBalance(accounts, totals, not any(totals.values()))

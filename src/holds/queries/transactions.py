@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
+from asyncpg import Record
 from msgspec import Struct
 
 from holds.db.connections import Connection
@@ -28,6 +29,13 @@ JOIN ledger_transaction t ON t.id = e.transaction_id
 LEFT JOIN reservation r ON r.id = e.transaction_id
 WHERE e.place >= $2 AND (e.place, e.leg) > ($2, $3) AND e.transaction_id < $4
 ORDER BY e.place, e.leg LIMIT $5
+"""
+_RECENT = """
+SELECT e.*, t.type, t.occurred_at, t.recorded_at, t.external_ref, r.hold_id
+FROM (SELECT * FROM ({entries}) e ORDER BY place DESC, leg DESC LIMIT $2) e
+JOIN ledger_transaction t ON t.id = e.transaction_id
+LEFT JOIN reservation r ON r.id = e.transaction_id
+ORDER BY e.place DESC, e.leg DESC
 """
 
 
@@ -114,21 +122,29 @@ async def statement(connection: Connection, account: Account, window: Window) ->
         window.limit + 1,
     )
     page = [row for row in rows[: window.limit] if row["transaction_id"] < settled]
-    lines = [
-        StatementLine(
-            str(row["transaction_id"]),
-            row["type"],
-            row["hold_id"],
-            row["external_ref"],
-            row["occurred_at"],
-            row["recorded_at"],
-            "held" if row["held"] else "available",
-            row["amount"],
-            account.currency,
-            row["available_after"] + row["held_after"] if customer else None,
-            row["available_after"],
-        )
-        for row in page
-    ]
+    lines = [_line(row, account) for row in page]
     place, leg = (page[-1]["place"], page[-1]["leg"]) if page else (window.after, window.leg)
     return Page(lines, f"{place}.{leg}" if len(rows) > len(page) else None)
+
+
+async def recent_lines(connection: Connection, account: Account, count: int) -> list[StatementLine]:
+    """The end of the statement, newest first."""
+    entries = CUSTOMER_ENTRIES if is_customer(account.name) else PROGRAMME_ENTRIES
+    rows = await connection.fetch(_RECENT.format(entries=entries), account.id, count)
+    return [_line(row, account) for row in rows]
+
+
+def _line(row: Record, account: Account) -> StatementLine:
+    return StatementLine(
+        str(row["transaction_id"]),
+        row["type"],
+        row["hold_id"],
+        row["external_ref"],
+        row["occurred_at"],
+        row["recorded_at"],
+        "held" if row["held"] else "available",
+        row["amount"],
+        account.currency,
+        row["available_after"] + row["held_after"] if is_customer(account.name) else None,
+        row["available_after"],
+    )

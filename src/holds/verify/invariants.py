@@ -1,94 +1,84 @@
-"""The ledger's invariants, each checked against the rows alone."""
+"""Verifies the whole ledger, in bounded memory and short transactions, while traffic goes on."""
 
-from itertools import groupby
+import asyncio
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection, Sequence
+from contextlib import aclosing
+from itertools import chain
 
 from msgspec import Struct
 
-from holds.cards.facts import Fact
-from holds.cards.rule import evaluate
 from holds.db.connections import Connection
+from holds.feed.checkpoints import Checkpoint, MissingHead
+from holds.feed.records import extent, in_runs
+from holds.verify import derived, runs, strays
+from holds.verify.faults import Fault
+from holds.verify.seals import SealCheck
 from holds.verify.usage import wrong_usage
 
-# Each query finds the first row that breaks the rule.
-_RULES = {
-    "transaction {} is not legs 1 to n, non-zero, in its accounts' one currency, summing to zero": """
-        SELECT coalesce(t.id, e.transaction_id) FROM ledger_transaction t
-        FULL JOIN ledger_entry e ON e.transaction_id = t.id LEFT JOIN ledger_account a ON a.id = e.account_id
-        GROUP BY 1, t.legs
-        HAVING (sum(e.amount) = 0 AND count(*) = t.legs AND min(e.leg) = 1 AND max(e.leg) = t.legs
-            AND min(e.currency) = max(e.currency) AND bool_and(e.amount <> 0)
-            AND bool_and((a.currency = e.currency AND a.customer = (e.sequence IS NOT NULL)) IS TRUE)
-        ) IS NOT TRUE
-    """,
-    "transaction {} has a running total that is not the sum of the account's entries": """
-        SELECT transaction_id FROM (
-            SELECT transaction_id,
-                   min(sequence) = row_number() OVER history AND count(available_after) = 1
-                   AND max(available_after) = sum(sum(amount * (NOT held)::int)) OVER history
-                   AND max(held_after) = sum(sum(amount * held::int)) OVER history AS right
-            FROM ledger_entry WHERE sequence IS NOT NULL GROUP BY account_id, transaction_id
-            WINDOW history AS (PARTITION BY account_id ORDER BY transaction_id)
-        ) totals WHERE totals.right IS NOT TRUE
-    """,
-    "transaction {} is not the negation of the one that it reverses": """
-        SELECT t.id FROM ledger_transaction t JOIN ledger_entry e ON e.transaction_id IN (t.id, t.reverses_id)
-        WHERE t.reverses_id IS NOT NULL GROUP BY t.id, e.account_id, e.held HAVING sum(e.amount) <> 0
-    """,
-    "transaction {} moves a customer's held money, and belongs to no hold": """
-        SELECT transaction_id FROM ledger_entry e
-        WHERE held AND sequence IS NOT NULL
-        AND NOT EXISTS (SELECT FROM reservation r WHERE r.id = e.transaction_id)
-    """,
-    "record {} is the answer to an idempotency key, and is missing": """
-        SELECT record_id FROM decision d WHERE record_id IS NOT NULL
-        AND NOT EXISTS (SELECT FROM reservation r WHERE r.id = d.record_id)
-        AND NOT EXISTS (SELECT FROM ledger_transaction t WHERE t.id = d.record_id)
-    """,
-}
-
-_FACTS = """
-SELECT r, coalesce(e.posted, 0) AS posted, coalesce(e.held, 0) AS held,
-       EXISTS (SELECT FROM open_hold o WHERE (o.account_id, o.id) = (r.account_id, r.id)) AS queued
-FROM reservation r, LATERAL (
-    SELECT sum(amount) AS posted, sum(amount) FILTER (WHERE held) AS held
-    FROM ledger_entry WHERE transaction_id = r.id AND account_id = r.account_id
-) e ORDER BY r.hold_id, r.sequence
-"""
+# Besides the walk along the feed. Each returns the first fault that it finds. It should read in pages,
+# and by index: see holds.feed.records.FOLLOWING for its connection's settings.
+CHECKS: list[Callable[[Connection], Awaitable[Fault | str | None]]] = [
+    strays.stray_rows,
+    strays.orphaned_answers,
+    derived.held_balances,
+    derived.snapshots,
+    wrong_usage,
+]
 
 
 class Verdict(Struct):
     ok: bool
-    transactions: int
-    fault: str | None
+    transactions: int = 0
+    fault: str | None = None
+    transaction: str | None = None  # The id of the first bad record, if one is to blame.
+    records: int = 0  # Transactions, and hold facts that moved no money.
+    checkpoint: Checkpoint | None = None  # The latest, when it started. Later records have no seal to check.
 
 
-async def verify(connection: Connection) -> Verdict:
-    async with connection.transaction(isolation="repeatable_read", readonly=True):
-        count = await connection.fetchval("SELECT count(*) FROM ledger_transaction")
-        fault = (
-            await _broken_rule(connection) or await _wrong_hold(connection) or await wrong_usage(connection)
-        )
-    return Verdict(fault is None, count, fault)
+async def verify(
+    connection: Connection,
+    *,
+    trusted: Collection[bytes] | None = None,
+    kept: Sequence[Checkpoint] = (),
+    url: str | None = None,
+    progress: Callable[[int, int], None] = lambda done, total: None,
+) -> Verdict:
+    """`trusted` are public keys, and `kept` checkpoints from elsewhere. With `url`, it uses every core."""
+    try:
+        head, edge, unsealed = await extent(connection)
+    except MissingHead:
+        return Verdict(False, fault="the latest checkpoint has been deleted")
+    total = head.size + sum(count for _, _, count in unsealed)
+    verdict, seals = Verdict(True, checkpoint=head), SealCheck(head, kept, trusted)
 
+    async def walk(checked: AsyncGenerator[runs.Checked, None]) -> Fault | None:
+        async with aclosing(checked):
+            async for run in checked:
+                if fault := run.fault or seals.add(run):
+                    return fault
+                verdict.records += len(run.ids)
+                verdict.transactions += run.transactions
+                progress(verdict.records, total)
+        return seals.finish(edge)
 
-async def _broken_rule(connection: Connection) -> str | None:
-    for fault, query in _RULES.items():
-        if id := await connection.fetchval(f"SELECT min(id) FROM ({query}) bad (id)"):
-            return fault.format(id)
-    return None
+    async def check_the_rest() -> list[Fault | None]:
+        found = [await check(connection) for check in CHECKS]
+        return [Fault(fault) if isinstance(fault, str) else fault for fault in found]
 
+    step = runs.RUN_RECORDS
+    sealed = (range(start, min(start + step, head.size)) for start in range(0, head.size, step))
+    all_runs = chain[runs.Run](sealed, in_runs(unsealed, step))
+    if first := seals.start():
+        others: list[Fault | None] = []
+    elif url and total > 3 * step:
+        first, others = await asyncio.gather(walk(runs.check_in_processes(url, all_runs)), check_the_rest())
+    else:
+        first, others = await walk(runs.check_here(connection, all_runs)), await check_the_rest()
 
-async def _wrong_hold(connection: Connection) -> str | None:
-    """Replays each hold's facts through the rule, and compares that with what they posted."""
-    for hold, group in groupby(await connection.fetch(_FACTS), lambda row: row["r"]["hold_id"]):
-        rows, facts, held, spent = list(group), list[Fact](), 0, 0
-        for row in rows:
-            fact = Fact(*row["r"])
-            facts.append(fact)
-            held, spent = held + row["held"], spent - row["posted"]
-            state = evaluate(facts, fact.recorded_at)
-            if (fact.sequence, fact.held, held, spent) != (len(facts), state.held, state.held, state.spent):
-                return f"record {fact.id} did not post what the facts of hold {hold} come to"
-        if rows[0]["queued"] != (held > 0):
-            return f"the expiry queue is wrong about hold {hold}"
-    return None
+    # A row that was changed or inserted also upsets what comes after it, and what is derived from it.
+    if faults := [fault for fault in (first, *others) if fault]:
+        named = [fault for fault in faults if fault.record is not None]
+        fault = min(named, key=lambda fault: fault.record or 0) if faults[0] in named else faults[0]
+        verdict.ok, verdict.fault = False, fault.message
+        verdict.transaction = None if fault.record is None else str(fault.record)
+    return verdict

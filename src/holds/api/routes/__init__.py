@@ -2,7 +2,7 @@
 
 from litestar.types import ControllerRouterHandler
 
-from holds.api.routes import controls, holds, inbox, ledger, profiles
+from holds.api.routes import controls, feed, holds, inbox, ledger, profiles, read_models, webhook_endpoints
 
 V1: list[ControllerRouterHandler] = [
     *controls.ROUTES,
@@ -10,4 +10,7 @@ V1: list[ControllerRouterHandler] = [
     *inbox.ROUTES,
     *ledger.ROUTES,
     *profiles.ROUTES,
+    *feed.ROUTES,
+    *read_models.ROUTES,
+    *webhook_endpoints.ROUTES,
 ]

@@ -1,0 +1,23 @@
+"""`holds rebuild`."""
+
+import click
+
+from holds.cli.common import json_option, report, with_node
+from holds.cli.streaming import progress_bar, with_connection
+from holds.feed.rebuild import STEPS
+from holds.settings import Settings
+
+
+@click.command()
+@json_option
+def rebuild(as_json: bool) -> None:
+    """Make everything that is derived again from the ledger's rows. The service can keep running."""
+    for name, step in STEPS.items():
+        with progress_bar(f"Rebuilding the {name}"):
+            with_connection(step)
+    rebuilt = list(STEPS)
+    if Settings().text("REDIS_URL"):
+        if not with_node(lambda node: node.cache.clear()):
+            raise click.ClickException(f"Rebuilt the {', '.join(rebuilt)}, but Redis could not be reached.")
+        rebuilt.append("read models")
+    report({"rebuilt": rebuilt}, f"Rebuilt the {', '.join(rebuilt)}.", as_json)
