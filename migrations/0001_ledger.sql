@@ -20,7 +20,9 @@ CREATE TABLE ledger_account (
     currency     text COLLATE "C" NOT NULL CHECK (currency ~ '^[A-Z]{3}$'),
     status       text NOT NULL CHECK (status IN ('active', 'frozen', 'closed')),
     -- The account, merchant or bank account as the API shows it. Null for system accounts.
-    profile      json
+    profile      json,
+    -- If the customer was imported: its opening balance includes all that occurred before this.
+    as_of        timestamptz
 ) WITH (fillfactor = 90);
 
 CREATE INDEX ledger_account_programme ON ledger_account (id) WHERE NOT customer;

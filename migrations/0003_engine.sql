@@ -27,7 +27,7 @@ END $$;
 
 CREATE TYPE engine_account AS (
     id bigint, name text, currency text, status text, credit_limit bigint,
-    sequence bigint, available bigint, held bigint
+    sequence bigint, available bigint, held bigint, as_of timestamptz
 );
 CREATE TYPE engine_payment AS (hold_id text, payee text, amount bigint);
 
@@ -97,7 +97,7 @@ BEGIN
     busy := CASE WHEN locked @> owners THEN '{}' ELSE ARRAY(SELECT unnest(owners) EXCEPT SELECT unnest(locked)) END;
     accounts := ARRAY(
         SELECT (a.id, a.name, a.currency, a.status, a.credit_limit, coalesce(e.sequence, 0),
-                coalesce(e.available_after, 0), coalesce(e.held_after, 0))::engine_account
+                coalesce(e.available_after, 0), coalesce(e.held_after, 0), a.as_of)::engine_account
         FROM ledger_account a
         LEFT JOIN LATERAL (
             SELECT sequence, available_after, held_after FROM ledger_entry

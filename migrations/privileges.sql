@@ -28,7 +28,7 @@ GRANT SELECT, INSERT ON
     TO holds_service;
 
 -- Settings, whose history is in profile_change.
-GRANT UPDATE (status, credit_limit, profile) ON ledger_account TO holds_service;
+GRANT UPDATE (status, credit_limit, profile, as_of) ON ledger_account TO holds_service;
 GRANT UPDATE (account_id, status, controls, usage_zone, usage_currency) ON card TO holds_service;
 
 -- Work queues and indexes.

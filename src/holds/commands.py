@@ -42,6 +42,9 @@ class Kind(StrEnum):
     CHARGEBACK = "chargeback"
     CHARGEBACK_REVERSAL = "chargeback_reversal"
     RECLASSIFY = "reclassify"  # Money already captured turns out to be owed to someone else.
+    # What occurred before the account was imported, and so is in its opening balance.
+    EARLIER = "earlier"
+    EARLIER_CAPTURE = "earlier_capture"
 
 
 class Acceptor(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
@@ -74,6 +77,7 @@ class HoldCommand(Struct):
     external_ref: str | None = None
     metadata: Metadata | None = None
     ref: str | None = None  # The caller's id for this step: a dispute, or a processor's message.
+    imported: bool = False  # An authorisation that was open when its account was imported.
 
     # The rest is for processors.
     processor: str | None = None
@@ -135,6 +139,15 @@ class Create(Struct):
     profile: Profile
 
 
+class Open(Struct):
+    """An opening balance. It commits together with the account's creation, if `profile` is given."""
+
+    account: str
+    balance: int
+    as_of: datetime
+    profile: Profile | None = None
+
+
 class Patch(Struct):
     type: type[Profile]
     id: str
@@ -142,7 +155,7 @@ class Patch(Struct):
     account: str | None = None  # Where the patch moves a card to.
 
 
-Command = HoldCommand | Post | Exchange | Reverse | Create | Patch
+Command = HoldCommand | Post | Exchange | Reverse | Create | Open | Patch
 
 
 class Request(Struct):

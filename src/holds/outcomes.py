@@ -31,6 +31,7 @@ class Code(StrEnum):
     ALREADY_REVERSED = "already_reversed"
     NOT_REVERSIBLE = "not_reversible"
     ACCOUNT_IN_USE = "account_in_use"
+    BEFORE_IMPORT = "before_import"
     BALANCE_TOO_LARGE = "balance_too_large"
     TOO_LARGE = "too_large"
     IDEMPOTENCY_CONFLICT = "idempotency_conflict"

@@ -71,6 +71,10 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
             cleared += fact.amount
             state.captured += fact.amount
             state.closed |= fact.final
+        elif kind == Kind.EARLIER_CAPTURE:
+            # An imported amount is already net of it, but a total that the processor states later is not.
+            cleared += fact.amount if total and total.kind != _AUTHORIZE else 0
+            state.closed |= fact.final
         elif fact.final:
             state.closed = True
             ended_by = Kind.EXPIRE if ended_by == Kind.EXPIRE else kind

@@ -7,11 +7,12 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from holds.commands import Create, Exchange, HoldCommand, Patch, Post, Request
+from holds.commands import Create, Exchange, HoldCommand, Open, Patch, Post, Request
 from holds.engine.book import Answer, Book, Loaded
 from holds.engine.holds import decide_hold
 from holds.engine.loading import Needs
 from holds.engine.movements import decide_exchange, decide_post, decide_reverse
+from holds.engine.opening import decide_open
 from holds.engine.registry import decide_create, decide_patch
 from holds.outcomes import Code, Outcome, Refusal
 
@@ -125,6 +126,8 @@ def _decide_request(book: Book, request: Request, *, keep_refusal: bool) -> Outc
             record_id, outcome = decide_exchange(book, command, actor)
         elif isinstance(command, Create):
             return decide_create(book, command, actor)
+        elif isinstance(command, Open):
+            record_id, outcome = decide_open(book, command, actor)
         elif isinstance(command, Patch):
             return decide_patch(book, command, actor)
         else:

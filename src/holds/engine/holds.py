@@ -13,6 +13,7 @@ from holds.cards.views import hold_outcome
 from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
 from holds.engine.loading import dispute_alias
+from holds.engine.opening import is_included, record_earlier
 from holds.engine.recording import blank_fact, reclassify, record, release_due
 from holds.engine.usage import usage_of
 from holds.outcomes import Code, Missing, Outcome, Refusal
@@ -32,6 +33,12 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
         release_due(book, hold)
         reclassify(book, hold, actor)
         return None, Outcome(201, None)
+
+    if hold.account.as_of and is_included(hold.account, command.occurred_at):
+        state = evaluate(hold.facts, book.now) if hold.facts else State(book.now, book.now)
+        fact = _draft(book, hold, card, command, state, actor)
+        outcome = record_earlier(book, hold, command, fact, state)
+        return fact.id, outcome
 
     fact, state = _apply(book, hold, card, command, actor)
     if amount := _to_capture_at_once(command, hold.facts):

@@ -5,7 +5,7 @@ from asyncpg import Record
 from holds.cards.networks import NetworkRules
 from holds.cards.rule import evaluate
 from holds.cards.views import hold_outcome
-from holds.commands import Command, Create, Exchange, HoldCommand, Kind, Patch, Post, Request, Reverse
+from holds.commands import Command, Create, Exchange, HoldCommand, Kind, Open, Patch, Post, Request, Reverse
 from holds.db.connections import Connection
 from holds.engine.book import Answer, Loaded
 from holds.engine.usage import load_usage
@@ -53,6 +53,8 @@ class Needs:
             else:
                 self.cards += filter(None, (profile.token, profile.replaces))
                 self._add_accounts(profile.account)
+        elif isinstance(command, Open):
+            self._add_profile(command.account)
         else:
             self._add_patch(command)
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from holds.cards.objections import check_size, to_the_account
 from holds.commands import Exchange, Movement, Post, Reverse
 from holds.engine.book import Book
+from holds.engine.opening import already_included, is_included
 from holds.ledger import money
 from holds.ledger.postings import Leg, Transaction, net_changes
 from holds.outcomes import DECLINES, Code, Outcome, Refusal
@@ -65,6 +66,8 @@ def _post(book: Book, type: str, actor: str, halves: list[list[Leg]], command: M
     objections = []
     for half, legs in enumerate(halves):
         for account, change in net_changes(legs):
+            if is_included(account, command.occurred_at):
+                raise already_included(account)
             codes = to_the_account(account, change, spends=change < 0)
             if codes and not command.force:
                 raise Refusal(codes[0])

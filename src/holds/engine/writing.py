@@ -23,7 +23,8 @@ INSERT INTO decision SELECT * FROM unnest($1::decision[])
 """
 _NEW_ACCOUNTS = "INSERT INTO ledger_account SELECT * FROM unnest($1::ledger_account[]) ORDER BY name"
 _CHANGED_ACCOUNTS = """
-UPDATE ledger_account a SET status = n.status, credit_limit = n.credit_limit, profile = n.profile
+UPDATE ledger_account a
+SET status = n.status, credit_limit = n.credit_limit, profile = n.profile, as_of = n.as_of
 FROM unnest($1::ledger_account[]) n WHERE a.id = n.id
 """
 _NEW_MERCHANTS = "INSERT INTO new_merchant SELECT * FROM unnest($1::new_merchant[])"
@@ -47,7 +48,7 @@ _EXCEPTIONS = "INSERT INTO exception SELECT * FROM unnest($1::exception[])"
 
 
 async def write(connection: Connection, book: Book) -> None:
-    if book.profile_changes or book.new_accounts:
+    if book.profile_changes or book.new_accounts or book.changed_accounts:
         await _write_profiles(connection, book)
     opened, closed, rescheduled = list[Any](), list[Any](), list[Any]()
     for hold_id, due_at in book.due.items():
@@ -93,6 +94,7 @@ async def _write_profiles(connection: Connection, book: Book) -> None:
                 a.currency,
                 a.status,
                 book.profiles.get(name),
+                a.as_of,
             )
             for name, a in accounts.items()
         ]

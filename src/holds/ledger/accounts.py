@@ -1,6 +1,7 @@
 """Accounts: customers', and the programme's own."""
 
 import re
+from datetime import datetime
 
 from msgspec import Struct
 
@@ -9,7 +10,9 @@ from holds.ledger.money import EXPONENTS
 RESERVED_PREFIXES = ("bank:", "merchant:", "processor:", "system:")
 
 # These come into being with their first entry. Callers can name no other system account.
-_BUILT_IN = re.compile(r"(?:system:(?:network|fees|losses|fx|funding)|processor:[a-z0-9_]+):([A-Z]{3})")
+_BUILT_IN = re.compile(
+    r"(?:system:(?:network|fees|losses|fx|funding|opening)|processor:[a-z0-9_]+):([A-Z]{3})"
+)
 
 
 class Account(Struct, gc=False):
@@ -23,6 +26,9 @@ class Account(Struct, gc=False):
     sequence: int = 0
     available: int = 0
     held: int = 0
+    as_of: datetime | None = (
+        None  # If it was imported: its opening balance includes all before this.
+    )
 
     @property
     def spendable(self) -> int:

@@ -16,7 +16,13 @@ from holds.processors import PROCESSORS
 KEY = {"type": "string", "minLength": 1, "maxLength": KEY_LENGTH_MAX}
 
 _DEBIT = (Code.INSUFFICIENT_FUNDS, Code.ACCOUNT_FROZEN, Code.ACCOUNT_CLOSED)
-_ANY_MOVEMENT = (Code.ACCOUNT_CLOSED, Code.CURRENCY_MISMATCH, Code.BALANCE_TOO_LARGE, Code.NOT_FOUND)
+_ANY_MOVEMENT = (
+    Code.BEFORE_IMPORT,
+    Code.ACCOUNT_CLOSED,
+    Code.CURRENCY_MISMATCH,
+    Code.BALANCE_TOO_LARGE,
+    Code.NOT_FOUND,
+)
 
 
 class _Note(NamedTuple):

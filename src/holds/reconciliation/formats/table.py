@@ -34,6 +34,8 @@ class Layout(Struct, frozen=True):
     headings: Mapping[str, str]  # For each field, the headings that it goes by: best first, with commas.
     required: tuple[str, ...]  # Fields that make a row the header. "a|b" asks for either.
     joined: tuple[str, ...] = ()  # Fields that take every column that fits, not only the best.
+    rows_max: int = ROWS_MAX
+    advice: str = "name the columns with the option columns, as in columns=date=Posted,amount=Sum"
 
 
 class Row(Struct, gc=False):
@@ -85,7 +87,7 @@ class Table:
         if self.missing:
             raise FileError(
                 f"{place}: no column for {', '.join(self.missing)} among {quoted(', '.join(self.header))}; "
-                "name the columns with the option columns, as in columns=date=Posted,amount=Sum"
+                + layout.advice
             )
         for field, found in self.columns.items():
             if len(found) > 1 and field not in layout.joined:
@@ -205,8 +207,8 @@ def from_csv(text: str, layout: Layout, options: ReadOptions) -> Table:
     try:
         # Strict, or a quote that is never closed would swallow the rows after it.
         for number, cells in enumerate(_lines(text, delimiter, strict=True), start=1):
-            if number > ROWS_MAX:
-                raise FileError(f"the file is over the limit of {ROWS_MAX:,} rows; send it in parts")
+            if number > layout.rows_max:
+                raise FileError(f"the file is over the limit of {layout.rows_max:,} rows; send it in parts")
             if number > header_number and any(cells) and cells != table.header:
                 table.rows.append(Row(f"row {number}", cells))
     except csv.Error as error:
