@@ -53,3 +53,15 @@ GRANT SELECT, UPDATE (size, sealed_at, root, public_key, signature, edge) ON fee
 GRANT SELECT, INSERT, UPDATE ON feed_node TO holds_service;
 GRANT SELECT, INSERT, DELETE ON balance_snapshot TO holds_service;
 GRANT SELECT, INSERT, UPDATE, DELETE ON webhook_endpoint, webhook_retry TO holds_service;
+
+-- Settlement and reconciliation.
+GRANT SELECT, INSERT ON
+    reply, settlement, settlement_period, reserve, payout, payout_event, payout_file,
+    bank_statement, external_line, line_event, report_total, processor_day, processor_booking
+    TO holds_service;
+GRANT SELECT ON latest_processor_day TO holds_service;
+GRANT UPDATE (finished_at, carried_forward) ON settlement TO holds_service;
+GRANT UPDATE (released_by) ON reserve TO holds_service;
+GRANT UPDATE (events, file_id, paid_by, returned_by, rejected, resumed) ON payout TO holds_service;
+GRANT UPDATE (collected_at) ON payout_file TO holds_service;
+GRANT SELECT, INSERT, UPDATE, DELETE ON suspense_item, claim TO holds_service;

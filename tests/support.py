@@ -118,6 +118,7 @@ def environment(database, **settings):
         "API_KEY": API_KEY,
         "DURABILITY": "single-node",
         "PROCESSOR_MODE": "test",
+        "SETTLE_AT": "off",
         "STRIPE_SECRET": STRIPE_SECRET,
     }
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("HOLDS_")}

@@ -4,7 +4,6 @@ import csv
 from pathlib import Path
 
 import pytest
-
 from holds.reconciliation.formats import read_file
 
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples" / "camt053"

@@ -125,6 +125,17 @@ class ChargebackReversal(Chargeback, kw_only=True):
     kind = Kind.CHARGEBACK_REVERSAL
 
 
+class Reassign(HoldBody, kw_only=True):
+    kind = Kind.RECLASSIFY
+
+    def command(self, hold: str | None) -> HoldCommand:
+        if not (self.merchant and self.merchant.id):
+            raise ValueError("Give `merchant.id`")
+        if self.force or self.occurred_at:
+            raise ValueError("A reassignment takes neither `force` nor `occurred_at`")
+        return super().command(hold)
+
+
 class PostBody(Movement, kw_only=True):
     def command(self) -> Post:
         raise NotImplementedError

@@ -135,6 +135,40 @@ class Reverse(Movement, kw_only=True):
     transaction: int
 
 
+class Posting(Movement, kw_only=True, eq=False):
+    """One transaction of a Bookkeeping."""
+
+    type: str
+    currency: str
+    legs: list[tuple[str, int]]
+    reverses: int | None = None
+
+
+class Bookkeeping(Struct):
+    """Postings that settlement or reconciliation has worked out, and its own rows, to commit together.
+
+    The engine does not judge the rows: unique constraints on them keep the work from being done twice.
+    """
+
+    postings: list[Posting] = []
+    # For each SQL statement, the rows that are its one parameter. Statements run in the order of their
+    # first use. A Posting in a row stands for the id of its transaction.
+    rows: dict[str, list[tuple[Any, ...]]] = {}
+
+    def post(self, type: str, currency: str, legs: list[tuple[str, int]]) -> Posting | None:
+        """Adds a transaction with one leg for each account, unless they all come to nothing."""
+        totals: dict[str, int] = {}
+        for account, amount in legs:
+            totals[account] = totals.get(account, 0) + amount
+        if not (legs := [leg for leg in totals.items() if leg[1]]):
+            return None
+        self.postings.append(Posting(type=type, currency=currency, legs=legs))
+        return self.postings[-1]
+
+    def add(self, statement: str, row: tuple[Any, ...]) -> None:
+        self.rows.setdefault(statement, []).append(row)
+
+
 class Create(Struct):
     profile: Profile
 
@@ -155,7 +189,7 @@ class Patch(Struct):
     account: str | None = None  # Where the patch moves a card to.
 
 
-Command = HoldCommand | Post | Exchange | Reverse | Create | Open | Patch
+Command = HoldCommand | Post | Exchange | Reverse | Bookkeeping | Create | Open | Patch
 
 
 class Request(Struct):

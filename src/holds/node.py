@@ -1,8 +1,9 @@
 """What one running process has, and shares between its requests and jobs."""
 
+import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from holds.access.audit import AuditLog
 from holds.access.keys import Keys
@@ -27,6 +28,7 @@ class Node:
     live: bool  # Whether processors' live messages move money, or their test messages.
     keys: Keys
     audit: AuditLog
+    desk_queue: asyncio.Lock = field(default_factory=asyncio.Lock)  # See settlement.desk.
 
     @asynccontextmanager
     async def transaction(self) -> AsyncIterator[Connection]:

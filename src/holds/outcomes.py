@@ -32,6 +32,8 @@ class Code(StrEnum):
     NOT_REVERSIBLE = "not_reversible"
     ACCOUNT_IN_USE = "account_in_use"
     BEFORE_IMPORT = "before_import"
+    WRONG_STATUS = "wrong_status"
+    AMOUNT_MISMATCH = "amount_mismatch"
     BALANCE_TOO_LARGE = "balance_too_large"
     TOO_LARGE = "too_large"
     IDEMPOTENCY_CONFLICT = "idempotency_conflict"

@@ -20,7 +20,7 @@ from holds.commands import (
 )
 from holds.fields import Id, record_id
 from holds.outcomes import Code, Refusal
-from holds.profiles import AccountProfile, CardProfile, Customer, Merchant, Profile
+from holds.profiles import AccountProfile, BankAccount, CardProfile, Customer, Merchant, Profile
 
 KEY_LENGTH_MAX = 255
 METADATA_BYTES_MAX = 16_384
@@ -35,11 +35,13 @@ HOLD_ACTIONS: dict[str, type[bodies.HoldBody]] = {
     "refund": bodies.Refund,
     "chargeback": bodies.Chargeback,
     "chargeback_reversal": bodies.ChargebackReversal,
+    "reassign": bodies.Reassign,
 }
 CREATIONS: dict[str, type[Profile]] = {
     "create_account": Customer,
     "create_card": CardProfile,
     "create_merchant": Merchant,
+    "create_bank_account": BankAccount,
 }
 OPERATIONS: dict[str, type[msgspec.Struct]] = {
     "authorize": bodies.Authorize,
@@ -85,10 +87,7 @@ def parse(op: str, fields: dict[str, Any], target: str | None, key: object, acto
     screen(fields)
     if isinstance(body, AccountProfile | CardProfile):
         return Request(Create(body), actor)
-    if not isinstance(key, str) or not 0 < len(key) <= KEY_LENGTH_MAX:
-        raise invalid(
-            f"An `Idempotency-Key` header (`key` in a batch) of 1 to {KEY_LENGTH_MAX} characters is required."
-        )
+    key = checked_key(key)
     assert isinstance(body, bodies.HoldBody | Movement)
     # Null must not mean "all of it": a client that lost its amount would capture everything.
     if fields.get("amount", 0) is None:
@@ -100,6 +99,14 @@ def parse(op: str, fields: dict[str, Any], target: str | None, key: object, acto
     except ValueError as error:
         raise invalid(error) from None
     return Request(command, actor, key_digest(op, key), fingerprint(_encode_canonical((target, fields))))
+
+
+def checked_key(key: object) -> str:
+    if not isinstance(key, str) or not 0 < len(key) <= KEY_LENGTH_MAX:
+        raise invalid(
+            f"An `Idempotency-Key` header (`key` in a batch) of 1 to {KEY_LENGTH_MAX} characters is required."
+        )
+    return key
 
 
 def parse_item(item: Any, actor: str) -> Request:

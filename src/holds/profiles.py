@@ -1,6 +1,5 @@
-"""Accounts, cards and merchants, as callers create, change and read them."""
+"""Accounts, cards, merchants and bank accounts, as callers create, change and read them."""
 
-import datetime
 from collections.abc import Callable
 from typing import Annotated, ClassVar, Literal
 from zoneinfo import ZoneInfo
@@ -9,16 +8,29 @@ from msgspec import Meta, Struct
 from schwifty import BIC, IBAN
 
 from holds.countries import country_code
-from holds.fields import Amount, AmountOrZero, Country, Currency, Id, Mcc, Metadata, Text, currency_code
+from holds.fields import (
+    Amount,
+    AmountOrZero,
+    Country,
+    Currency,
+    Id,
+    Mcc,
+    Metadata,
+    SignedAmount,
+    Text,
+    currency_code,
+)
 from holds.ledger.accounts import RESERVED_PREFIXES, is_customer
 
 BasisPoints = Annotated[int, Meta(ge=0, le=10_000)]
+AccountNumber = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9 ./-]{0,33}$(?!\n)")]
+TimeOfDay = Annotated[str, Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9])?$(?!\n)")]
+PainVersion = Literal["09", "03"]
 Days = Annotated[int, Meta(ge=0, le=3_650)]
 
 _READERS: dict[str, Callable[[str], object]] = {
     "iban": IBAN,
     "bic": BIC,
-    "cutoff": datetime.time.fromisoformat,
     "time_zone": ZoneInfo,
 }
 
@@ -59,26 +71,49 @@ class Customer(AccountProfile):
             raise ValueError(f"`id` cannot start with any of {', '.join(RESERVED_PREFIXES)}")
 
 
-class Merchant(AccountProfile):
+class BankDetails(AccountProfile):
+    name: Text | None = None
+    iban: Text | None = None
+    number: AccountNumber | None = None  # For an account that has no IBAN.
+    bic: Text | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_readable(self, "iban", "bic")
+
+
+class BankAccount(BankDetails):
+    """One of the programme's own."""
+
+    kind = "bank_account"
+    prefix = "bank:"
+
+    opening_balance: SignedAmount = 0
+    pain_version: PainVersion = "09"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (self.iban or self.number):
+            raise ValueError("Give `iban` or `number`")
+
+
+class Merchant(BankDetails):
     kind = "merchant"
     prefix = "merchant:"
 
-    name: Text | None = None
-    iban: Text | None = None
-    bic: Text | None = None
     fee_bps: BasisPoints = 0
     fee_fixed: AmountOrZero = 0
     reserve_bps: BasisPoints = 0
     reserve_days: Days = 0
     delay_days: Days = 0
-    cutoff: Text | None = None
+    cutoff: TimeOfDay | None = None
     time_zone: Text | None = None
     minimum_payout: Amount = 1
     bank_account: Id | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _check_readable(self, *_READERS)
+        _check_readable(self, "time_zone")
 
 
 class Controls(Struct, forbid_unknown_fields=True, omit_defaults=True):

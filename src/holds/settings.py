@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import time
 from pathlib import Path
+from zoneinfo import ZoneInfo
 
 import msgspec
 
@@ -67,6 +69,24 @@ class Settings:
                 f"HOLDS_NETWORK_RULES must name a TOML file of rules, in UTF-8: {error}"
             ) from None
 
+    @property
+    def settlement_schedule(self) -> tuple[time, ZoneInfo] | None:
+        """When `serve` settles each day, unless it is off."""
+        at, _, zone = (self.text("SETTLE_AT") or "06:00").partition(" ")
+        try:
+            return None if at == "off" else (time.fromisoformat(at), ZoneInfo(zone.strip() or "UTC"))
+        except (ValueError, KeyError, OSError):
+            raise SettingsError(
+                "HOLDS_SETTLE_AT must be like 06:00 or 06:00 Europe/Berlin, or off."
+            ) from None
+
     def check(self) -> None:
         """Raises now what would otherwise stop the service as it starts."""
-        _ = self.database_url, self.api_key, self.replicated, self.live, self.network_rules
+        _ = (
+            self.database_url,
+            self.api_key,
+            self.replicated,
+            self.live,
+            self.network_rules,
+            self.settlement_schedule,
+        )

@@ -21,7 +21,7 @@ class Scope(StrEnum):
 OPERATION_SCOPES = (
     dict.fromkeys(("authorize", *HOLD_ACTIONS), Scope.AUTHORIZE)
     | dict.fromkeys(("deposit", "withdraw", "transfer", "exchange", "journal", "reverse"), Scope.MOVE_MONEY)
-    | dict.fromkeys(("create_account", "create_card"), Scope.OPERATE)
+    | dict.fromkeys(("create_account", "create_card", "reassign"), Scope.OPERATE)
 )
 
 

@@ -30,6 +30,7 @@ PATHS = {
     "/v1/accounts": "create_account",
     "/v1/cards": "create_card",
     "/v1/merchants": "create_merchant",
+    "/v1/bank-accounts": "create_bank_account",
     "/v1/batch": BATCH,
 }
 # /v1/{collection}/{id}/{action}

@@ -9,13 +9,18 @@ from holds.commands import Kind
 
 _RETURNS = frozenset((Kind.CAPTURE_REVERSAL, Kind.REFUND, Kind.CHARGEBACK))
 _MOVEMENTS = frozenset((*DIRECTIONS, Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
+_RECLASSIFY = Kind.RECLASSIFY
 
 
 def merchant_fact(facts: list[Fact]) -> Fact | None:
     """The fact that says who the hold's merchant is: the authorisation, if it does."""
     if len(facts) == 1:
         return facts[0]
-    naming = [fact for fact in facts if fact.merchant_id or fact.merchant_name or fact.mcc or fact.country]
+    naming = [
+        fact
+        for fact in facts
+        if (fact.merchant_id or fact.merchant_name or fact.mcc or fact.country) and fact.kind != _RECLASSIFY
+    ]
     return max(naming, key=_authority) if naming else None
 
 
@@ -31,6 +36,20 @@ def payee(fact: Fact, facts: list[Fact], currency: str, is_registered: Callable[
     """The name of the account on the other side of a fact's money."""
     if processor := next((other.processor for other in facts if other.processor), None):
         return f"processor:{processor}:{currency}"
+    merchant_id = named_merchant(fact, facts)
+    moved = reassignments(facts)
+    if merchant_id and is_registered(name := f"merchant:{moved.get(merchant_id, merchant_id)}"):
+        return name
+    return f"merchant:{moved[None]}" if None in moved else f"system:network:{currency}"
+
+
+def reassignments(facts: list[Fact]) -> dict[str | None, str]:
+    """Whom operators have chosen to pay, by the merchant id that the network gave. None is for no id."""
+    return {fact.ref: fact.merchant_id for fact in facts if fact.kind == _RECLASSIFY and fact.merchant_id}
+
+
+def named_merchant(fact: Fact, facts: list[Fact]) -> str | None:
+    """The id of the merchant that a fact's money is for, as the network gave it."""
     source: Fact | None = fact
     if not fact.merchant_id and fact.kind != Kind.CAPTURE:
         # Money goes back from where it went.
@@ -38,9 +57,7 @@ def payee(fact: Fact, facts: list[Fact], currency: str, is_registered: Callable[
         source = max(captures, key=_latest) if captures else None
     if not (source and source.merchant_id):
         source = merchant_fact([other for other in facts if other.kind not in _MOVEMENTS])
-    if source and source.merchant_id and is_registered(name := f"merchant:{source.merchant_id}"):
-        return name
-    return f"system:network:{currency}"
+    return source.merchant_id if source else None
 
 
 def owed(facts: list[Fact], currency: str, is_registered: Callable[[str], bool]) -> Counter[str]:

@@ -24,6 +24,19 @@ COMMANDS = {
         ),
     },
     "Keep the books": {
+        "settle": Entry(
+            "settle:settle",
+            "Pay merchants, and write pain.001 files.",
+            "--dry-run",
+            "--out payments",
+            "--until 2024-07-01T17:00:00+02:00 --out payments",
+        ),
+        "reconcile": Entry(
+            "reconcile:reconcile",
+            "Match bank statements and processor reports.",
+            "statement.xml",
+            "--dry-run --date-order dmy export.csv",
+        ),
         "export": Entry(
             "export:export",
             "Write the journal as CSV or JSON Lines.",

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 
-from holds.demo import audit, card_day
+from holds.demo import audit, card_day, settlement_day
 from holds.demo.stage import Stage
 
 ACTS: tuple[Callable[[Stage], None], ...] = (
     card_day.open_accounts,
     card_day.ordinary_payments,
     card_day.awkward_payments,
+    settlement_day.settle_and_reconcile,
     audit.close_the_books,
 )

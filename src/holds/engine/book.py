@@ -95,11 +95,12 @@ class Book:
         self.changed_cards: dict[str, Card] = {}
         self.usage: dict[int, Usage] = {}
         self.profile_changes: list[tuple[Any, ...]] = []
+        self.rows: dict[str, list[tuple[Any, ...]]] = {}  # The back office's own, by statement.
 
     @property
     def changes(self) -> int:
         """Grows whenever there is more to write."""
-        return self.records + self.others + len(self.decisions) + len(self.due)
+        return self.records + self.others + len(self.decisions) + len(self.due) + len(self.rows)
 
     def record_id(self) -> int:
         self.records += 1

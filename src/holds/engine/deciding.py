@@ -7,8 +7,9 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from holds.commands import Create, Exchange, HoldCommand, Open, Patch, Post, Request
+from holds.commands import Bookkeeping, Create, Exchange, HoldCommand, Open, Patch, Post, Request
 from holds.engine.book import Answer, Book, Loaded
+from holds.engine.bookkeeping import decide_bookkeeping
 from holds.engine.holds import decide_hold
 from holds.engine.loading import Needs
 from holds.engine.movements import decide_exchange, decide_post, decide_reverse
@@ -124,6 +125,8 @@ def _decide_request(book: Book, request: Request, *, keep_refusal: bool) -> Outc
             record_id, outcome = decide_post(book, command, actor)
         elif isinstance(command, Exchange):
             record_id, outcome = decide_exchange(book, command, actor)
+        elif isinstance(command, Bookkeeping):
+            return decide_bookkeeping(book, command, actor)
         elif isinstance(command, Create):
             return decide_create(book, command, actor)
         elif isinstance(command, Open):

@@ -14,11 +14,11 @@ from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
 from holds.engine.loading import dispute_alias
 from holds.engine.opening import is_included, record_earlier
-from holds.engine.recording import blank_fact, reclassify, record, release_due
+from holds.engine.recording import blank_fact, reassign, reclassify, record, release_due
 from holds.engine.usage import usage_of
 from holds.outcomes import Code, Missing, Outcome, Refusal
 
-_AUTHORIZE = Kind.AUTHORIZE
+_AUTHORIZE, _RECLASSIFY = Kind.AUTHORIZE, Kind.RECLASSIFY
 _DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
 _SPENDING = REQUESTS_FOR_FUNDS | {Kind.ADJUST, Kind.REPORT, Kind.CAPTURE}  # What controls apply to.
 _UPKEEP = frozenset((Kind.EXPIRE, Kind.RECLASSIFY))
@@ -29,6 +29,8 @@ _ID_SUFFIX = secrets.token_hex(2)  # So that no caller's own numbering runs into
 
 def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | None, Outcome]:
     hold, card = _find(book, command)
+    if command.merchant and command.kind == _RECLASSIFY:
+        return reassign(book, hold, command, actor)
     if command.kind in _UPKEEP and not command.force:
         release_due(book, hold)
         reclassify(book, hold, actor)

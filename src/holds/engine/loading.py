@@ -5,7 +5,19 @@ from asyncpg import Record
 from holds.cards.networks import NetworkRules
 from holds.cards.rule import evaluate
 from holds.cards.views import hold_outcome
-from holds.commands import Command, Create, Exchange, HoldCommand, Kind, Open, Patch, Post, Request, Reverse
+from holds.commands import (
+    Bookkeeping,
+    Command,
+    Create,
+    Exchange,
+    HoldCommand,
+    Kind,
+    Open,
+    Patch,
+    Post,
+    Request,
+    Reverse,
+)
 from holds.db.connections import Connection
 from holds.engine.book import Answer, Loaded
 from holds.engine.usage import load_usage
@@ -46,6 +58,8 @@ class Needs:
             original = originals.get(command.transaction)
             for half in (original, original and original.linked):
                 self._add_accounts(*(entry.account for entry in (half.entries if half else ())))
+        elif isinstance(command, Bookkeeping):
+            self._add_accounts(*{name for posting in command.postings for name, _ in posting.legs})
         elif isinstance(command, Create):
             profile = command.profile
             if isinstance(profile, AccountProfile):

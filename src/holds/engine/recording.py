@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 
 from holds.cards.facts import Fact
-from holds.cards.payees import owed, payee
-from holds.cards.rule import State, evaluate
-from holds.commands import Kind
-from holds.engine.book import Book, Hold
+from holds.cards.payees import named_merchant, owed, payee, reassignments
+from holds.cards.rule import DIRECTIONS, State, evaluate
+from holds.cards.views import hold_outcome
+from holds.commands import HoldCommand, Kind
+from holds.engine.book import Book, Hold, json_text
 from holds.engine.usage import count_last_fact
 from holds.ledger.postings import Leg
+from holds.outcomes import Code, Outcome, Refusal
 
 
 def blank_fact(book: Book, hold: Hold, kind: str, actor: str) -> Fact:
@@ -51,13 +53,43 @@ def release_due(book: Book, hold: Hold) -> None:
 
 def reclassify(book: Book, hold: Hold, actor: str) -> None:
     """Moves captured money to whoever is now known to be owed it."""
-    differences = owed(hold.facts, hold.account.currency, _registered(book, hold))
+    if legs := _corrections(book, hold, hold.facts):
+        _append_reclassification(book, hold, blank_fact(book, hold, Kind.RECLASSIFY, actor), legs)
+
+
+def reassign(book: Book, hold: Hold, command: HoldCommand, actor: str) -> tuple[int, Outcome]:
+    """Gives a merchant what the hold owes to the network, or what an earlier reassignment moved."""
+    assert command.merchant
+    facts, account = hold.facts, hold.account
+    name, registered = f"merchant:{command.merchant.id}", _registered(book, hold)
+    if name not in book.accounts:
+        raise Refusal(Code.NOT_FOUND, f"There is no merchant `{command.merchant.id}`.")
+    if not registered(name):
+        raise Refusal(Code.CURRENCY_MISMATCH, f"The hold is in {account.currency}.")
+    named = [
+        named_merchant(fact, facts)
+        for fact in facts
+        if fact.kind in DIRECTIONS and payee(fact, facts, account.currency, registered).startswith("system:")
+    ] or list(reassignments(facts))
+    if not named:
+        raise Refusal(Code.WRONG_STATUS, "This hold has captured nothing that is owed to the network.")
+    release_due(book, hold)
+    fact = blank_fact(book, hold, Kind.RECLASSIFY, actor)
+    fact.merchant_id, fact.ref = command.merchant.id, named[0]
+    fact.external_ref, fact.metadata = command.external_ref, json_text(command.metadata)
+    _append_reclassification(book, hold, fact, _corrections(book, hold, [*facts, fact]))
+    return fact.id, hold_outcome(facts, evaluate(facts, book.now), account.name, account.currency)
+
+
+def _corrections(book: Book, hold: Hold, facts: list[Fact]) -> list[Leg]:
+    differences = owed(facts, hold.account.currency, _registered(book, hold))
     differences.subtract(hold.paid)
-    legs = [_payment(book, hold, name, amount) for name, amount in sorted(differences.items()) if amount]
-    if legs:
-        fact = blank_fact(book, hold, Kind.RECLASSIFY, actor)
-        fact.amount = sum(leg.amount for leg in legs if leg.amount > 0)
-        _append(book, hold, fact, evaluate(hold.facts, book.now), legs)
+    return [_payment(book, hold, name, amount) for name, amount in sorted(differences.items()) if amount]
+
+
+def _append_reclassification(book: Book, hold: Hold, fact: Fact, legs: list[Leg]) -> None:
+    fact.amount = sum(leg.amount for leg in legs if leg.amount > 0)
+    _append(book, hold, fact, evaluate(hold.facts, book.now), legs)
 
 
 def _registered(book: Book, hold: Hold) -> Callable[[str], bool]:

@@ -1,17 +1,18 @@
-"""Decides the commands that create and change accounts, cards and merchants."""
+"""Decides the commands that create and change accounts, cards, merchants and bank accounts."""
 
 from typing import Any, cast
 
 import msgspec
 
 from holds.cards.facts import Card
-from holds.commands import Create, Patch
+from holds.commands import Create, Movement, Patch
 from holds.engine.book import Book, json_text
 from holds.engine.usage import follow_limits
 from holds.ledger.accounts import is_customer
+from holds.ledger.postings import Leg
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import convert, invalid, screen
-from holds.profiles import AccountProfile, CardProfile, Customer, Profile
+from holds.profiles import AccountProfile, BankAccount, CardProfile, Customer, Profile
 from holds.queries.profiles import card_profile
 
 _FIXED_FIELDS = ("id", "token", "currency", "replaces")
@@ -82,6 +83,8 @@ def _save(book: Book, id: str, profile: Profile, actor: str) -> None:
         _save_card(book, profile)
     else:
         _save_account(book, profile)
+        if isinstance(profile, BankAccount):
+            _post_opening_balance(book, profile, actor)
         book.profiles[profile.prefix + id] = stored
     book.profile_changes.append((book.other_id(), book.now, profile.kind, id, actor, stored))
 
@@ -95,6 +98,16 @@ def _save_account(book: Book, profile: AccountProfile) -> None:
         account.status, account.credit_limit = profile.status, profile.credit_limit
     if name not in book.new_accounts:
         book.changed_accounts[name] = account
+
+
+def _post_opening_balance(book: Book, profile: BankAccount, actor: str) -> None:
+    """Cash in the bank is an asset, so it lowers the bank account's balance in the ledger."""
+    earlier = _current(book, BankAccount, profile.id)
+    posted = earlier.opening_balance if isinstance(earlier, BankAccount) else 0
+    if change := profile.opening_balance - posted:
+        bank, equity = book.account(f"bank:{profile.id}"), book.account(f"system:opening:{profile.currency}")
+        legs = [Leg(bank, -change), Leg(equity, change)]
+        book.post(book.record_id(), "opening_balance", actor, legs, Movement())
 
 
 def _save_card(book: Book, profile: CardProfile) -> None:

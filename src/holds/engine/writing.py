@@ -78,6 +78,7 @@ async def write(connection: Connection, book: Book) -> None:
             _ALIASES: aliases,
             _EXCEPTIONS: book.exceptions,
             _USAGE: list(map(astuple, book.usage.values())),
+            **book.rows,
         },
     )
 

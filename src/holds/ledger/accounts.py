@@ -11,8 +11,11 @@ RESERVED_PREFIXES = ("bank:", "merchant:", "processor:", "system:")
 
 # These come into being with their first entry. Callers can name no other system account.
 _BUILT_IN = re.compile(
-    r"(?:system:(?:network|fees|losses|fx|funding|opening)|processor:[a-z0-9_]+):([A-Z]{3})"
+    r"(?:system:(?:network|fees|losses|fx|funding|opening|interchange|network_fees|bank_fees|interest)"
+    r"|processor:[a-z0-9_]+):([A-Z]{3})"
 )
+# Only settlement and reconciliation move these, so each balance is the sum of a list that they keep.
+_INTERNAL = re.compile(r"system:(?:payouts|reserve|suspense):([A-Z]{3})")
 
 
 class Account(Struct, gc=False):
@@ -26,9 +29,7 @@ class Account(Struct, gc=False):
     sequence: int = 0
     available: int = 0
     held: int = 0
-    as_of: datetime | None = (
-        None  # If it was imported: its opening balance includes all before this.
-    )
+    as_of: datetime | None = None  # If it was imported: its opening balance includes all before this.
 
     @property
     def spendable(self) -> int:
@@ -42,4 +43,9 @@ def is_customer(name: str) -> bool:
 def built_in_currency(name: str) -> str | None:
     """The currency of the built-in account of this name, if there is one."""
     match = _BUILT_IN.fullmatch(name)
+    return match[1] if match and match[1] in EXPONENTS else None
+
+
+def internal_currency(name: str) -> str | None:
+    match = _INTERNAL.fullmatch(name)
     return match[1] if match and match[1] in EXPONENTS else None

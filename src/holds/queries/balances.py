@@ -5,7 +5,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from holds.db.connections import Connection
-from holds.ledger.accounts import Account, built_in_currency, is_customer
+from holds.ledger.accounts import Account, built_in_currency, internal_currency, is_customer
 from holds.queries.snapshots import Sums, account_sums, line_sums
 
 _CURRENT = """
@@ -30,6 +30,13 @@ _PAST = f"""
 SELECT coalesce(sum(e.amount), 0) AS posted, coalesce(sum(e.amount) FILTER (WHERE e.held), 0) AS held
 FROM ({CUSTOMER_ENTRIES}) e LEFT JOIN ledger_transaction t ON t.id = e.transaction_id
 WHERE ($2::timestamptz IS NULL OR t.occurred_at <= $2) AND ($3::timestamptz IS NULL OR t.recorded_at <= $3)
+"""
+
+_RESERVE = """
+SELECT coalesce(-sum(CASE t.id WHEN p.held_id THEN p.reserve_held ELSE p.reserve_released END), 0)
+FROM settlement_period p JOIN ledger_transaction t ON t.id IN (p.held_id, p.released_id)
+WHERE p.account_id = $1
+  AND ($2::timestamptz IS NULL OR t.occurred_at <= $2) AND ($3::timestamptz IS NULL OR t.recorded_at <= $3)
 """
 
 
@@ -62,7 +69,7 @@ async def find_account(connection: Connection, name: str) -> Account | None:
     row = await connection.fetchrow(
         "SELECT id, name, currency, status, credit_limit FROM ledger_account WHERE name = $1", name
     )
-    if not row and (currency := built_in_currency(name)):
+    if not row and (currency := built_in_currency(name) or internal_currency(name)):
         return Account(0, name, currency)  # It has had no entry yet.
     return Account(*row) if row else None
 
@@ -87,7 +94,8 @@ async def merchant_balance(
     if not (account := await find_account(connection, f"merchant:{id}")):
         return None
     owed = await balance(connection, account, at, known_at)
-    return MerchantBalance(id, owed.currency, owed.available, owed.held)
+    reserve = await connection.fetchval(_RESERVE, account.id, at, known_at)
+    return MerchantBalance(id, owed.currency, owed.posted, int(reserve))
 
 
 async def trial_balance(

@@ -2,7 +2,6 @@
 
 import re
 from datetime import UTC, date, datetime
-from typing import Literal
 from uuid import UUID
 
 from anyascii import anyascii
@@ -10,18 +9,17 @@ from lxml import etree
 from msgspec import Struct
 from schwifty import IBAN
 
-from holds.ledger.money import to_major
+from holds.ledger.money import AMOUNT_MAX, to_major
+from holds.profiles import BankDetails, PainVersion
 
-Version = Literal["09", "03"]
-
-AMOUNT_MAX = 999_999_999_99  # SEPA's limit for one transfer, in cents.
+_SEPA_AMOUNT_MAX = 999_999_999_99
 _NAME_LENGTH_MAX = 70
 _TEXT_LENGTH_MAX = 140
 _SAFE = "-A-Za-z0-9/?:().,'+ "
 _BIC = re.compile("[A-Z]{6}[A-Z2-9][A-NP-Z0-9]([A-Z0-9]{3})?")  # The narrower form, which both versions take.
 
 
-class Party(Struct, frozen=True, kw_only=True):
+class Party(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     iban: str | None = None
     number: str | None = None  # For an account that has no IBAN. A creditor's needs a BIC.
@@ -57,33 +55,43 @@ def end_to_end_id(uetr: UUID) -> str:
     return uetr.hex.upper()
 
 
-def fault(party: Party, *, is_creditor: bool) -> str | None:
-    """Why a bank would refuse these details. A profile's IBAN was checked when it was saved."""
-    if not transliterate(party.name, _NAME_LENGTH_MAX):
-        return "its name has no letters or digits"
-    if not party.iban and not (party.number and (party.bic or not is_creditor)):
-        return "it has no `iban`, or `number` with `bic`"
-    if not party.iban and not re.fullmatch("[-A-Z0-9]{1,34}", _compact(party.number or "")):
-        return "its `number` is not 1 to 34 letters, digits and hyphens"
-    if party.bic and not _BIC.fullmatch(_compact(party.bic)):
-        return "its `bic` is not one that pain.001 allows"
-    return None
+def amount_max(currency: str) -> int:
+    return _SEPA_AMOUNT_MAX if currency == "EUR" else AMOUNT_MAX
 
 
-def write(order: PaymentOrder, version: Version) -> bytes:
+def can_be_paid(party: Party) -> bool:
+    """The IBAN's checksum was tested when the profile was saved."""
+    return bool(party.iban or (party.number and _bic(party)))
+
+
+def write(order: PaymentOrder, version: PainVersion) -> bytes:
     root = etree.Element("Document", xmlns=f"urn:iso:std:iso:20022:tech:xsd:pain.001.001.{version}")
     message = _add(root, "CstmrCdtTrfInitn")
     header = _add(message, "GrpHdr")
     _add(header, "MsgId", order.id)
     _add(header, "CreDtTm", f"{order.created_at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}")
     _add_totals(header, order)
-    _add(header, "InitgPty/Nm", transliterate(order.debtor.name, _NAME_LENGTH_MAX))
+    _add(header, "InitgPty/Nm", _name(order.debtor))
     _add_batch(message, order, version)
     return etree.tostring(root, encoding="UTF-8", xml_declaration=True, pretty_print=True)
 
 
+def party_of(profile: BankDetails) -> Party:
+    iban, number = (text and _compact(text) for text in (profile.iban, profile.number))
+    return Party(name=profile.name or profile.id, iban=iban, number=number, bic=profile.bic)
+
+
 def _compact(text: str) -> str:
     return "".join(text.split()).upper()
+
+
+def _bic(party: Party) -> str | None:
+    bic = _compact(party.bic or "")
+    return bic if _BIC.fullmatch(bic) else None
+
+
+def _name(party: Party) -> str:
+    return transliterate(party.name, _NAME_LENGTH_MAX) or "NOTPROVIDED"
 
 
 def _is_sepa(debtor: Party, creditor: Party, currency: str) -> bool:
@@ -104,7 +112,7 @@ def _add_totals(parent: etree._Element, order: PaymentOrder) -> None:
     _add(parent, "CtrlSum", str(to_major(sum(each.amount for each in order.transfers), order.currency)))
 
 
-def _add_batch(message: etree._Element, order: PaymentOrder, version: Version) -> None:
+def _add_batch(message: etree._Element, order: PaymentOrder, version: PainVersion) -> None:
     # Banks expect the SEPA codes on the batch. They go on each transfer only if some are outside SEPA.
     sepa = [_is_sepa(order.debtor, transfer.creditor, order.currency) for transfer in order.transfers]
     is_all_sepa = all(sepa)
@@ -117,8 +125,8 @@ def _add_batch(message: etree._Element, order: PaymentOrder, version: Version) -
         _add(batch, "PmtTpInf/SvcLvl/Cd", "SEPA")
     _add(batch, "ReqdExctnDt/Dt" if version == "09" else "ReqdExctnDt", order.execute_on.isoformat())
     _add_party(batch, "Dbtr", order.debtor)
-    if order.debtor.bic:
-        _add_bank(batch, "DbtrAgt", order.debtor.bic, version)
+    if bic := _bic(order.debtor):
+        _add_bank(batch, "DbtrAgt", bic, version)
     else:
         _add(batch, "DbtrAgt/FinInstnId/Othr/Id", "NOTPROVIDED")
     if is_all_sepa:
@@ -128,7 +136,7 @@ def _add_batch(message: etree._Element, order: PaymentOrder, version: Version) -
 
 
 def _add_transfer(
-    batch: etree._Element, transfer: Transfer, currency: str, version: Version, mark_sepa: bool
+    batch: etree._Element, transfer: Transfer, currency: str, version: PainVersion, mark_sepa: bool
 ) -> None:
     element = _add(batch, "CdtTrfTxInf")
     ids = _add(element, "PmtId")
@@ -140,20 +148,20 @@ def _add_transfer(
     _add(element, "Amt/InstdAmt", str(to_major(transfer.amount, currency))).set("Ccy", currency)
     if mark_sepa:
         _add(element, "ChrgBr", "SLEV")
-    if transfer.creditor.bic:
-        _add_bank(element, "CdtrAgt", transfer.creditor.bic, version)
+    if bic := _bic(transfer.creditor):
+        _add_bank(element, "CdtrAgt", bic, version)
     _add_party(element, "Cdtr", transfer.creditor)
     if text := transliterate(transfer.text, _TEXT_LENGTH_MAX):
         _add(element, "RmtInf/Ustrd", text)
 
 
 def _add_party(parent: etree._Element, role: str, party: Party) -> None:
-    _add(parent, f"{role}/Nm", transliterate(party.name, _NAME_LENGTH_MAX))
+    _add(parent, f"{role}/Nm", _name(party))
     if party.iban:
-        _add(parent, f"{role}Acct/Id/IBAN", _compact(party.iban))
+        _add(parent, f"{role}Acct/Id/IBAN", party.iban)
     elif party.number:
-        _add(parent, f"{role}Acct/Id/Othr/Id", _compact(party.number))
+        _add(parent, f"{role}Acct/Id/Othr/Id", party.number)
 
 
-def _add_bank(parent: etree._Element, role: str, bic: str, version: Version) -> None:
-    _add(parent, f"{role}/FinInstnId/{'BICFI' if version == '09' else 'BIC'}", _compact(bic))
+def _add_bank(parent: etree._Element, role: str, bic: str, version: PainVersion) -> None:
+    _add(parent, f"{role}/FinInstnId/{'BICFI' if version == '09' else 'BIC'}", bic)

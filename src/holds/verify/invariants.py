@@ -10,7 +10,7 @@ from msgspec import Struct
 from holds.db.connections import Connection
 from holds.feed.checkpoints import Checkpoint, MissingHead
 from holds.feed.records import extent, in_runs
-from holds.verify import derived, runs, strays
+from holds.verify import back_office, derived, runs, strays
 from holds.verify.faults import Fault
 from holds.verify.seals import SealCheck
 from holds.verify.usage import wrong_usage
@@ -23,6 +23,7 @@ CHECKS: list[Callable[[Connection], Awaitable[Fault | str | None]]] = [
     derived.held_balances,
     derived.snapshots,
     wrong_usage,
+    back_office.broken_rule,
 ]
 
 

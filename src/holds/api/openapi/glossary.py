@@ -34,6 +34,8 @@ CODES: dict[Code, str] = DECLINES | {
     Code.NOT_REVERSIBLE: "This kind of transaction has an undo of its own.",
     Code.ACCOUNT_IN_USE: "An account can close only at zero, with nothing held.",
     Code.BEFORE_IMPORT: "It occurred before the account was imported, so its opening balance includes it.",
+    Code.WRONG_STATUS: "The payout, item or hold is not in a state that allows this.",
+    Code.AMOUNT_MISMATCH: "The item and its match are for different amounts.",
     Code.BALANCE_TOO_LARGE: "A balance would pass 2^53 - 1.",
     Code.TOO_LARGE: "The body is over the size limit.",
     Code.IDEMPOTENCY_CONFLICT: "This key was used for a different request.",

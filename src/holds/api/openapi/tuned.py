@@ -46,6 +46,10 @@ _NOTES = {
         "Register a merchant.\nCaptures that name it are owed to it, and paid by settlement.",
         {"id": "hotel", "currency": "USD", "name": "Harbour Hotel", "fee_bps": 150},
     ),
+    "create_bank_account": _Note(
+        "Register one of our bank accounts.\nMerchants are paid from it, and its statements are reconciled.",
+        {"id": "main", "currency": "EUR", "name": "Card Programme", "iban": "DE89370400440532013000"},
+    ),
     "deposit": _Note(
         "Put money into an account.",
         {"account": "alice", "amount": 100000, "currency": "USD", "external_ref": "top-up-1"},
@@ -126,6 +130,11 @@ _NOTES = {
         "Take a dispute's credit back.",
         {"dispute": "dispute_1", "amount": 1000},
         [*_DEBIT, Code.EXCEEDS_CAPTURED],
+    ),
+    "reassign": _Note(
+        "Give a merchant what this hold owes to the network.",
+        {"merchant": {"id": "hotel"}},
+        [Code.WRONG_STATUS, Code.CURRENCY_MISMATCH],
     ),
 }
 

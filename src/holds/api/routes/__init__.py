@@ -2,7 +2,18 @@
 
 from litestar.types import ControllerRouterHandler
 
-from holds.api.routes import controls, feed, holds, inbox, ledger, profiles, read_models, webhook_endpoints
+from holds.api.routes import (
+    controls,
+    feed,
+    holds,
+    inbox,
+    ledger,
+    profiles,
+    read_models,
+    reconciliation,
+    settlement,
+    webhook_endpoints,
+)
 
 V1: list[ControllerRouterHandler] = [
     *controls.ROUTES,
@@ -10,6 +21,8 @@ V1: list[ControllerRouterHandler] = [
     *inbox.ROUTES,
     *ledger.ROUTES,
     *profiles.ROUTES,
+    *settlement.ROUTES,
+    *reconciliation.ROUTES,
     *feed.ROUTES,
     *read_models.ROUTES,
     *webhook_endpoints.ROUTES,

@@ -1,4 +1,4 @@
-"""Reading and changing accounts, cards and merchants."""
+"""Reading and changing accounts, cards, merchants and bank accounts."""
 
 from typing import Any, cast
 
@@ -10,7 +10,7 @@ from holds.fields import Id
 from holds.node import Node
 from holds.outcomes import Code
 from holds.parsing import parse_patch
-from holds.profiles import AccountProfile, CardProfile, Customer, Merchant, Profile
+from holds.profiles import AccountProfile, BankAccount, CardProfile, Customer, Merchant, Profile
 from holds.queries.paging import Page
 from holds.queries.profiles import ProfileChange, history, list_accounts, list_cards, read_profile
 
@@ -61,4 +61,5 @@ ROUTES = [
     _collection("/accounts", Customer),
     _collection("/cards", CardProfile),
     _collection("/merchants", Merchant),
+    _collection("/bank-accounts", BankAccount),
 ]

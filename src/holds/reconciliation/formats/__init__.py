@@ -1,7 +1,7 @@
 """Reads bank statements and processor reports into plain records. No database, no clock."""
 
 from .errors import FileError
-from .options import ReadOptions, parse_options
+from .options import ReadOptions
 from .read import FILE_BYTES_MAX, check_size, read_file
 from .records import Contents, Entry, Report, ReportRow, Statement
 
@@ -15,6 +15,5 @@ __all__ = [
     "ReportRow",
     "Statement",
     "check_size",
-    "parse_options",
     "read_file",
 ]

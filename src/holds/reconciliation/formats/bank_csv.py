@@ -157,7 +157,7 @@ def _entry(
     def reference(field: str) -> str | None:
         return values.reference(table.text(row, field))
 
-    text = " ".join(table.text(row, "text").split())
+    text = values.free_text(table.text(row, "text"))
     return Entry(
         amount=amount,
         currency=currency,
@@ -216,7 +216,7 @@ def _possible_orders(lines: list[_Line]) -> list[list[_Line]]:
     def day(line: _Line) -> date:
         return line.entry.booked_on or date.min
 
-    orders = [sorted(lines, key=day), sorted(lines[::-1], key=day)]
+    orders = [sorted(lines, key=day), sorted(reversed(lines), key=day)]  # noqa: C414 (it orders ties)
     if day(lines[0]) > day(lines[-1]):
         orders.reverse()
     return [order for order in orders if len(set(_implied_openings(order))) == 1] or orders[:1]

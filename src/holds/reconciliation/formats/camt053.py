@@ -154,7 +154,7 @@ class _Reader:
     ) -> Entry:
         kind = _kind(entry, detail)
         text = " ".join(filter(None, [*map(detail.get, _TEXT_PATHS), entry.get("AddtlNtryInf")]))
-        text = " ".join(text.split())
+        text = values.free_text(text)
         # A return keeps the roles of the payment that it undoes.
         party = "RltdPties/Cdtr" if (amount < 0) != (kind == "return") else "RltdPties/Dbtr"
         return Entry(

@@ -1,22 +1,21 @@
 """What a file does not say about itself."""
 
-from collections.abc import Mapping
 from datetime import date
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
 
-from .errors import FileError
-
 Format = Literal["camt053", "bank-csv", "stripe", "lithic", "adyen", "marqeta", "report-csv"]
 
 
-class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class ReadOptions(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     """Every option is one word or one line of text, so it fits a flag or a query parameter."""
 
     format: Annotated[Format | None, Meta(description="The file's format, if it is not recognised.")] = None
-    account: Annotated[str | None, Meta(description="The IBAN or number, if the file has none.")] = None
+    account: Annotated[str | None, Meta(description="The bank account's id or IBAN, if not in the file.")] = (
+        None
+    )
     currency: Annotated[str | None, Meta(description="The currency, if the file has none.")] = None
     statement_id: Annotated[str | None, Meta(description="The statement's id, if the file has none.")] = None
     processor: Annotated[str | None, Meta(description="Whose report a report-csv file is.")] = None
@@ -35,12 +34,7 @@ class ReadOptions(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fiel
     units: Annotated[
         Literal["major", "minor"] | None, Meta(description="Whether 1250 in a table is 1250.00 or 12.50.")
     ] = None
-
-
-def parse_options(values: Mapping[str, object]) -> ReadOptions:
-    """Builds options from flags or query parameters. None stands for an option that was not given."""
-    given = {name.replace("-", "_"): value for name, value in values.items() if value is not None}
-    try:
-        return msgspec.convert(given, ReadOptions)
-    except msgspec.ValidationError as error:
-        raise FileError(f"bad option: {error}") from error
+    accept_gap: Annotated[bool, Meta(description="Import a statement although it does not add up.")] = False
+    keep_repeats: Annotated[bool, Meta(description="Import entries that look like ones already here.")] = (
+        False
+    )

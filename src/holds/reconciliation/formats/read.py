@@ -74,6 +74,8 @@ def _decode(data: bytes, options: ReadOptions) -> str | Pages:
         ) from error
     if not text or text.isspace():
         raise FileError("the file is empty")
+    if "\0" in text or "\\u0000" in text:
+        raise FileError("the file has NUL characters; if it is UTF-16 text, set the option encoding=utf-16")
     return json_pages.parse(text) if _JSON_START.match(text) else text
 
 

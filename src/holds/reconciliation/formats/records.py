@@ -9,7 +9,7 @@ EntryKind = Literal["payment", "return", "fee", "interest"]
 RowKind = Literal["purchase", "refund", "dispute", "fee", "other"]
 
 
-class Entry(Struct, frozen=True, kw_only=True, gc=False):
+class Entry(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One booking on a bank account. Money in is positive."""
 
     amount: int
@@ -63,7 +63,7 @@ class Statement(Struct, frozen=True, kw_only=True):
         return self.closing - self.opening - self.net
 
 
-class ReportRow(Struct, frozen=True, kw_only=True, gc=False):
+class ReportRow(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     """One settled item. Positive is owed by the programme, so interchange earned is negative."""
 
     id: str

@@ -3,6 +3,7 @@
 import re
 from decimal import Decimal
 
+from holds.card_data import mask_card_numbers
 from holds.ledger.money import AMOUNT_MAX, EXPONENTS, to_minor
 
 from .errors import quoted
@@ -40,6 +41,11 @@ def reference(text: str | None) -> str | None:
 
 def uetr(text: str | None) -> str | None:
     return reference(text and text.lower())
+
+
+def free_text(text: str) -> str:
+    """A payer's words on one line. Payers sometimes quote a card number, which is never stored."""
+    return mask_card_numbers(" ".join(text.split()))
 
 
 def packed_end_to_end_id(text: str) -> str | None:
