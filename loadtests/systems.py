@@ -23,7 +23,7 @@ HOLDS = Path(sys.executable).with_name("holds")
 
 
 class Holds:
-    def __init__(self, database_url: str, folder: Path) -> None:
+    def __init__(self, database_url: str, folder: Path, **settings: str) -> None:
         self.database_url = database_url
         self._folder = folder
         self._port = free_port()
@@ -35,6 +35,7 @@ class Holds:
         }
         # The caller's Redis belongs to some other ledger.
         self._environment.pop("HOLDS_REDIS_URL", None)
+        self._environment |= settings
 
     def run(self, command: str) -> None:
         done = subprocess.run([HOLDS, command], env=self._environment, capture_output=True, text=True)

@@ -14,7 +14,7 @@ from holds.db.connections import Connection
 from holds.fields import Time
 
 Size = Annotated[int, Meta(ge=0, le=2**62)]
-Hash = Annotated[bytes, Meta(min_length=32, max_length=32)]
+Hash = Annotated[bytes, Meta(min_length=32, max_length=32, examples=[b64encode(bytes(32)).decode()])]
 
 _HEAD = "SELECT ledger::text, size, sealed_at, root, public_key, signature, edge FROM feed_head"
 _STORED = """

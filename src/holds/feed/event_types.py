@@ -10,11 +10,15 @@ HOLD_EVENTS = tuple(
 )
 
 # The types of transaction that are an event of their own, besides `transaction.posted`.
-TRANSACTION_EVENTS: dict[str, str] = {
+TRANSACTION_EVENTS = {
     "payout": "payout.created",
     "payout_paid": "payout.paid",
     "payout_rejected": "payout.rejected",
     "payout_returned": "payout.returned",
+    "cash_matched": "reconciliation.matched",
+    "report_matched": "reconciliation.matched",
+    "processor_paid": "reconciliation.matched",
+    "match_reversed": "reconciliation.unmatched",
     "suspense_opened": "suspense.opened",
     "suspense_assigned": "suspense.assigned",
     "suspense_written_off": "suspense.written_off",

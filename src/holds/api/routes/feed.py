@@ -23,6 +23,10 @@ class EventFilter(Query):
 
 @get("/events")
 async def get_events(node: Node, query: EventFilter) -> EventPage:
+    """List events, oldest first.
+
+    `next` is never null: keep it, and ask again later. `after=now` starts at the end.
+    """
     try:
         types = matching_types(query.type.split(","))
     except ValueError as error:
@@ -34,11 +38,16 @@ async def get_events(node: Node, query: EventFilter) -> EventPage:
 
 @get("/transactions/{id:str}/proof")
 async def get_proof(node: Node, id: str) -> Proof:
+    """Prove that a transaction is under the latest checkpoint.
+
+    `holds verify-proof` checks the answer offline.
+    """
     return await prove(node.pool, found(record_id(id), "transaction"), node.settings.replicated)
 
 
 @get("/checkpoint")
 async def get_checkpoint(node: Node) -> Checkpoint:
+    """Read the latest checkpoint."""
     async with node.pool.acquire() as connection:
         return await latest_checkpoint(connection, node.settings.replicated)
 
