@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from holds.redaction import Redactor
 from holds.settings import Settings
 
 _CALLERS_ID = re.compile(rb"[A-Za-z0-9_.:=-]{1,128}")
@@ -37,7 +38,16 @@ class Call(Struct, gc=False):
 current_call: ContextVar[Call] = ContextVar("current_call")
 
 
-class JsonFormatter(logging.Formatter):
+class TextFormatter(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s")
+        self._redact = Redactor(Settings())
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._redact(super().format(record))
+
+
+class JsonFormatter(TextFormatter):
     """A record's `fields`, given in `extra`, become members of its line."""
 
     def format(self, record: logging.LogRecord) -> str:
@@ -53,6 +63,7 @@ class JsonFormatter(logging.Formatter):
             line["request_id"] = call.id
         if record.exc_info:
             line["exception"] = self.formatException(record.exc_info)
+        line |= {name: self._redact(value) for name, value in line.items() if isinstance(value, str)}
         return msgspec.json.encode(line).decode()
 
 
@@ -63,7 +74,7 @@ def configuration(settings: Settings) -> dict[str, Any]:
         "disable_existing_loggers": False,
         "formatters": {
             "json": {"()": "holds.logs.JsonFormatter"},
-            "text": {"format": "%(asctime)s %(levelname)s %(message)s"},
+            "text": {"()": "holds.logs.TextFormatter"},
         },
         "handlers": {
             "stderr": {

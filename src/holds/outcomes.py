@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Raw, Struct
 
+from holds.card_numbers import mask_card_numbers
 from holds.commands import Acceptor
 
 
@@ -149,7 +150,8 @@ class Refusal(Exception):
     """Ends a command before it has changed anything."""
 
     def __init__(self, code: Code, detail: str | None = None, *, missing: Missing | None = None) -> None:
-        self.code, self.detail, self.missing = code, detail or DECLINES[code], missing
+        self.code, self.missing = code, missing
+        self.detail = mask_card_numbers(detail) if detail else DECLINES[code]  # It may quote the caller.
         super().__init__(self.detail)
 
     def outcome(self, hold: HoldView | None = None) -> Outcome:

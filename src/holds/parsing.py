@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from holds import bodies
-from holds.card_data import refuse_card_data
+from holds.card_data import refuse_card_data, refuse_secret_fields, screen_fields
 from holds.commands import (
     Command,
     Create,
@@ -78,6 +78,8 @@ def convert(fields: Any, type: type[_T]) -> _T:
     try:
         return msgspec.convert(fields, type)
     except msgspec.ValidationError as error:
+        if isinstance(fields, dict):
+            refuse_secret_fields(fields)
         raise invalid(error) from None
 
 
@@ -126,6 +128,7 @@ def parse_patch(type: type[Profile], id: str, patch: dict[str, Any], actor: str)
     if _deeper_than(patch, METADATA_DEPTH_MAX + 1):
         raise invalid(f"`metadata` is nested more than {METADATA_DEPTH_MAX} deep.")
     if unknown := patch.keys() - type.__struct_fields__:
+        refuse_secret_fields(patch)
         raise invalid(f"Object contains unknown field `{min(unknown)}`")
     return Request(Patch(type, id, patch, convert(patch, _Move).account), actor)
 
@@ -141,6 +144,7 @@ def _command(op: str, body: bodies.HoldBody | Movement, target: str | None) -> C
                 msgspec.convert(target, Id)
             except msgspec.ValidationError:
                 raise ValueError("`hold` must be 1 to 128 of A-Z a-z 0-9 _ . : -") from None
+            refuse_card_data(target, "hold")
         return body.command(target)
     if isinstance(body, bodies.PostBody):
         return body.command()
@@ -158,12 +162,7 @@ def screen(fields: dict[str, Any]) -> None:
             raise invalid(f"`metadata` is nested more than {METADATA_DEPTH_MAX} deep.")
         if len(_encode_canonical(metadata)) > METADATA_BYTES_MAX:
             raise invalid(f"`metadata` is larger than {METADATA_BYTES_MAX} bytes.")
-        refuse_card_data(metadata, "metadata")
-    if "token" in fields:
-        refuse_card_data(fields["token"], "token")
-    card = fields.get("card")
-    if isinstance(card, str) and card[:1].isdigit():
-        refuse_card_data(card, "card")
+    screen_fields(fields)
 
 
 def _deeper_than(value: Any, levels: int) -> bool:

@@ -6,12 +6,15 @@ puts an entry in the caller's transaction instead, so that it commits with the c
 
 import asyncio
 import logging
+import os
+import socket
 from datetime import UTC, datetime
 from time import monotonic
 
 import msgspec
 
-from holds.card_data import mask_card_numbers
+from holds.card_data import without_card_data
+from holds.card_numbers import mask_card_numbers
 from holds.db.connections import OUTAGES, SERVICE, Connection, Pool
 from holds.outcomes import Code, Refusal
 
@@ -36,8 +39,12 @@ def _entry(actor: str | None, action: str, subject: str | None, address: str | N
     if subject is not None:
         subject = mask_card_numbers(subject)[:SUBJECT_LENGTH_MAX].replace("\0", "\ufffd")
         subject = subject.encode(errors="replace").decode()
-    json = msgspec.json.encode(detail).decode() if detail else None
+    json = msgspec.json.encode(without_card_data(msgspec.to_builtins(detail))).decode() if detail else None
     return datetime.now(UTC), actor, action, subject, address, json
+
+
+def process_name() -> str:
+    return f"{socket.gethostname()}/{os.getpid()}"
 
 
 async def write(
@@ -101,8 +108,7 @@ class AuditLog:
             last = bool((await asyncio.wait([closed], timeout=FLUSH_INTERVAL_S))[0])
             if last or monotonic() - self._window_began > FAILURE_WINDOW_S:
                 self._end_window()
-            if self._waiting:
-                await self._flush()
+            await self.flush()
 
     def _end_window(self) -> None:
         if self._failures_unlisted:
@@ -110,15 +116,17 @@ class AuditLog:
             self._waiting.append(_entry(None, "failures.unlisted", None, None, detail))
         self._failures, self._failures_unlisted, self._window_began = [], 0, monotonic()
 
-    async def _flush(self) -> None:
+    async def flush(self) -> None:
         """Entries stay until the database confirms them, so a lost reply can repeat some."""
-        entries = self._waiting[:]
+        if not self._waiting:
+            return
         try:
+            # The pool's one connection makes flushes take turns.
             async with asyncio.timeout(FLUSH_TIMEOUT_S), self._pool.acquire() as connection:
+                entries = self._waiting[:]
                 await connection.execute(_APPEND, entries)
+                del self._waiting[: len(entries)]
         except OUTAGES:
             return
         except Exception:
             log.exception("The audit log could not be written")
-        else:
-            del self._waiting[: len(entries)]

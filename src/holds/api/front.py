@@ -9,6 +9,7 @@ from litestar.types import Receive, Send
 
 from holds.access.scopes import Caller
 from holds.api import commands
+from holds.api.admission import Gates, Ticket
 from holds.api.guard import record_refusal
 from holds.api.observing import Observer
 from holds.api.webhooks import run_webhook
@@ -17,6 +18,7 @@ from holds.logs import Call, current_call
 from holds.metrics.meter import OK, count, result_of
 from holds.outcomes import Code, Outcome, Refusal
 from holds.parsing import invalid
+from holds.processors.protocol import Reply
 
 
 class Front:
@@ -24,6 +26,7 @@ class Front:
         self.site = site
         self._state = site.state
         self._observer = Observer()
+        self._gates = Gates()
 
     async def __call__(self, scope: Any, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -41,11 +44,9 @@ class Front:
                 outcome = await self._command(*route, caller, headers, scope, receive)
                 call.result, reply = result_of(outcome), reply_with(outcome)
             elif posted and path.startswith("/webhooks/"):
-                reply = await run_webhook(
-                    self._state.node, path, dict(scope["headers"]), await read_body(receive)
-                )
+                reply = await self._webhook(path, scope, receive)
             else:
-                return await self._observer.through(self.site, call, receive, send)
+                return await self._pass_on(call, receive, send)
         except Exception as error:
             outcome = failure(error)
             call.result, reply = result_of(outcome), reply_with(outcome)
@@ -65,8 +66,25 @@ class Front:
         if scope["query_string"]:
             raise invalid("This request takes its fields in the body, and none in the address.")
         if op == commands.BATCH:
-            return await commands.run_batch(
-                self._state.node, await read_body(receive, commands.BATCH_BYTES_MAX), caller
-            )
+            with Ticket(self._gates.batches, receive) as ticket:
+                body = await read_body(ticket.receive, commands.BATCH_BYTES_MAX)
+                return await commands.run_batch(self._state.node, body, caller)
         key = headers.get(b"idempotency-key", b"").decode(errors="backslashreplace")
-        return await commands.run_one(self._state.node, op, target, await read_body(receive), key, caller)
+        with Ticket(self._gates.commands, receive) as ticket:
+            body = await read_body(ticket.receive)
+            return await commands.run_one(self._state.node, op, target, body, key, caller)
+
+    async def _webhook(self, path: str, scope: Any, receive: Receive) -> Reply:
+        gate = self._gates.questions if path.endswith("/authorize") else self._gates.events
+        # The sender is not known yet, so it takes no place at the gate until it has begun to send.
+        first = await receive()
+        with Ticket(gate, receive, first) as ticket:
+            body = await read_body(ticket.receive)
+            return await run_webhook(self._state.node, path, dict(scope["headers"]), body)
+
+    async def _pass_on(self, call: Call, receive: Receive, send: Send) -> None:
+        if call.scope["path"] in ("/health", "/metrics"):  # They matter most under load.
+            return await self.site(call.scope, receive, send)
+        with Ticket(self._gates.site, receive) as ticket:
+            ticket.start_timer()
+            await self._observer.through(self.site, call, ticket.receive, send)

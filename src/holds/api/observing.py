@@ -7,7 +7,7 @@ from typing import Any
 
 from litestar.types import ASGIApp, Receive, Send
 
-from holds.card_data import mask_card_numbers
+from holds.card_numbers import mask_card_numbers
 from holds.logs import Call
 from holds.metrics.meter import FAILURES, OK, count, verdict
 from holds.outcomes import STATUSES

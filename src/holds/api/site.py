@@ -11,6 +11,7 @@ from litestar.datastructures import State
 from litestar.di import Provide
 from litestar.exceptions import HTTPException
 
+from holds.access.audit import process_name
 from holds.access.scopes import Caller
 from holds.api import routes
 from holds.api.front import Front
@@ -27,6 +28,7 @@ from holds.metrics.workers import keep_sharing
 from holds.node import Node, open_node
 from holds.outcomes import Code, Refusal
 from holds.parsing import invalid
+from holds.redaction import shown_settings
 from holds.settings import Settings
 
 
@@ -55,6 +57,9 @@ def create_app() -> Front:
 async def _running(app: Litestar) -> AsyncIterator[None]:
     async with open_node(app.state.settings) as node:
         app.state.node = node
+        node.audit.record(
+            "service", "service.started", process_name(), settings=shown_settings(node.settings)
+        )
         work = [run_elected(node, "jobs", JOBS), TrafficWriter(node).run(), keep_sharing()]
         tasks = [asyncio.create_task(each) for each in work]
         # A batch makes thousands of short-lived objects. By default each 700 would set off a collection.

@@ -22,6 +22,7 @@ COMMANDS = {
             "list",
             "revoke checkout",
         ),
+        "audit": Entry("audit:audit", "Archive the audit log's old months.", "archive /var/lib/holds/audit"),
     },
     "Keep the books": {
         "settle": Entry(

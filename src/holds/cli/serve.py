@@ -2,11 +2,14 @@
 
 import asyncio
 import logging.config
+import resource
+from contextlib import suppress
 
 import click
 import uvicorn
 
 from holds import logs
+from holds.api.http import LimitedHttp
 from holds.db.migrations import check_schema
 from holds.feed.keys import configured_key_file, read_signing_keys
 from holds.jobs.feed import feed_process
@@ -35,6 +38,9 @@ def serve(host: str, port: int, workers: int) -> None:
         logging.warning(
             "HOLDS_SIGNING_KEY_FILE is not set: the ledger is sealed, but checkpoints are unsigned."
         )
+    with suppress(ValueError):  # The usual 1,024 open files would run out before any load was shed.
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
     with shared_between(workers), feed_process():
         uvicorn.run(
             "holds.api.site:create_app",
@@ -43,7 +49,7 @@ def serve(host: str, port: int, workers: int) -> None:
             port=port,
             workers=workers,
             loop="uvloop",
-            http="httptools",
+            http=LimitedHttp,
             ws="none",
             lifespan="on",
             log_config=logs.configuration(settings),

@@ -1,9 +1,13 @@
 """Applies a processor's messages, and parks those that cannot be applied yet."""
 
 import asyncio
+from decimal import Decimal
 
+import msgspec
 from msgspec import Struct
 
+from holds.card_data import without_card_data
+from holds.card_numbers import mask_card_numbers
 from holds.db.connections import DatabaseUnavailable
 from holds.node import Node
 from holds.outcomes import Refusal
@@ -14,6 +18,9 @@ INSERT INTO inbox (id, processor, message_id, kind, live, reason, detail, waits_
 VALUES (take_id_block(), $1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (processor, message_id) DO NOTHING
 """
 
+_decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
+_encode_exactly = msgspec.json.Encoder(decimal_format="number").encode
+
 
 class Obstacle(Struct):
     """Why a message cannot be applied."""
@@ -21,6 +28,11 @@ class Obstacle(Struct):
     reason: str
     detail: str
     waits_for: str | None = None
+
+    def __post_init__(self) -> None:
+        self.detail = mask_card_numbers(self.detail)
+        if self.waits_for and self.reason == "unknown_card":
+            self.waits_for = mask_card_numbers(self.waits_for)
 
 
 async def receive(node: Node, processor: Processor, messages: list[Message]) -> None:
@@ -35,7 +47,7 @@ async def receive(node: Node, processor: Processor, messages: list[Message]) -> 
             obstacle.reason,
             obstacle.detail,
             obstacle.waits_for,
-            m.body.decode(),
+            _storable(m.body),
         )
         for m, obstacle in zip(messages, obstacles, strict=True)
         if obstacle
@@ -43,6 +55,12 @@ async def receive(node: Node, processor: Processor, messages: list[Message]) -> 
     if parked:
         async with node.transaction() as connection:
             await connection.executemany(_PARK, parked)
+
+
+def _storable(body: bytes) -> str:
+    fields = _decode_exactly(body)
+    clean = without_card_data(fields, keep_references=True)
+    return (body if clean == fields else _encode_exactly(clean)).decode()
 
 
 async def apply(node: Node, processor: Processor, message: Message) -> Obstacle | None:

@@ -1,6 +1,7 @@
 """Who runs background work, and when."""
 
 from holds.inbox.retrying import retry_parked
+from holds.jobs.audit_archive import archive_audit_log
 from holds.jobs.daily import finish_reconciling, settle_daily
 from holds.jobs.election import Job
 from holds.jobs.expiry import release_expired
@@ -8,6 +9,7 @@ from holds.jobs.new_merchants import pay_new_merchants
 from holds.jobs.readings import take_readings
 
 JOBS = (
+    Job("audit archive", archive_audit_log, 3600.0),
     Job("expiry", release_expired, 0.5),
     Job("inbox", retry_parked, 0.5),
     Job("new merchants", pay_new_merchants, 1.0),

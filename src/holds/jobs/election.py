@@ -9,8 +9,10 @@ import logging
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple
 
+from holds.access.audit import process_name
 from holds.db.connections import OUTAGES, SERVICE, Connection, connect
 from holds.node import Node
+from holds.outcomes import Refusal
 
 log = logging.getLogger(__name__)
 
@@ -38,13 +40,14 @@ async def run_elected(node: Node, office: str, jobs: Sequence[Job]) -> None:
                 await _serve(node, connection, office, jobs)
             finally:
                 connection.terminate()
-        except OUTAGES:
+        except (Refusal, *OUTAGES):
             await asyncio.sleep(HEARTBEAT_S)
 
 
 async def _serve(node: Node, connection: Connection, office: str, jobs: Sequence[Job]) -> None:
     while not await connection.fetchval(_ELECT, office, timeout=TERM_S):
         await asyncio.sleep(HEARTBEAT_S)
+    node.audit.record("service", "jobs.started", office, node=process_name(), jobs=[job.name for job in jobs])
     tasks = [asyncio.create_task(_repeat(node, job)) for job in jobs]
     try:
         while True:
@@ -66,4 +69,5 @@ async def _repeat(node: Node, job: Job) -> None:
             await asyncio.sleep(PAUSE_AFTER_FAILURE_S)
         except Exception:
             log.exception("The %s job failed", job.name)
+            node.audit.record_failure("job.failed", job.name, None, "service")
             await asyncio.sleep(PAUSE_AFTER_FAILURE_S)

@@ -8,7 +8,7 @@ from typing import Annotated, ClassVar, TypeVar
 import msgspec
 from msgspec import Meta, Struct
 
-from holds.card_data import has_card_number
+from holds.card_numbers import IN_REFERENCES, has_card_number
 from holds.commands import Acceptor, Command, Request, fingerprint, key_digest
 from holds.outcomes import Outcome
 from holds.parsing import invalid
@@ -107,9 +107,12 @@ def decode(body: bytes | msgspec.Raw, type: type[_T]) -> _T:
 
 def acceptor(id: str | None, name: str | None, mcc: str | None, country: str | None) -> Acceptor:
     """A merchant's details never stop a payment: what cannot be stored is dropped."""
-    name = _storable(name)
+    id, name = _storable(id), _storable(name)
     return Acceptor(
-        _storable(id), None if name and has_card_number(name) else name, _storable(mcc), _storable(country)
+        None if id and has_card_number(id, IN_REFERENCES) else id,
+        None if name and has_card_number(name) else name,
+        _storable(mcc),
+        _storable(country),
     )
 
 

@@ -3,6 +3,7 @@
 from litestar.types import ControllerRouterHandler
 
 from holds.api.routes import (
+    audit,
     controls,
     feed,
     holds,
@@ -16,6 +17,7 @@ from holds.api.routes import (
 )
 
 V1: list[ControllerRouterHandler] = [
+    *audit.ROUTES,
     *controls.ROUTES,
     *holds.ROUTES,
     *inbox.ROUTES,

@@ -3,7 +3,7 @@
 import re
 from decimal import Decimal
 
-from holds.card_data import mask_card_numbers
+from holds.card_numbers import mask_card_numbers
 from holds.ledger.money import AMOUNT_MAX, EXPONENTS, to_minor
 
 from .errors import quoted
