@@ -29,14 +29,15 @@ CREATE TRIGGER consistent AFTER INSERT ON card_usage REFERENCING NEW TABLE AS ad
 -- One row per fact about a payment that tops an account up. holds.top_ups says what they add up to.
 CREATE TABLE top_up (
     amount         bigint NOT NULL CHECK (amount >= 0),
-    transaction_id bigint,                     -- What it posted, if anything.
     recorded_at    timestamptz NOT NULL,
     sequence       integer NOT NULL,
     payment        text COLLATE "C" NOT NULL,  -- The processor's name, and its id for the payment.
     kind           text NOT NULL,
     ref            text,                       -- Of a refund or dispute: its id.
     currency       text NOT NULL,
-    account        text COLLATE "C" REFERENCES ledger_account (name) CHECK ((account IS NOT NULL) = (kind = 'paid')),
+    account        text COLLATE "C" REFERENCES ledger_account (name),
+    transaction_id bigint,                     -- What it posted, if anything.
+    CHECK ((account IS NOT NULL) = (kind = 'paid')),
     -- Two writers that start from the same facts cannot both commit.
     PRIMARY KEY (payment, sequence)
 );
@@ -47,13 +48,14 @@ CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON top_up
     FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();
 
 CREATE TABLE inbox_action (
-    inbox_id    bigint NOT NULL REFERENCES inbox,
-    id          bigint GENERATED ALWAYS AS IDENTITY,
-    recorded_at timestamptz NOT NULL DEFAULT clock_timestamp(),
-    action      text NOT NULL CHECK (action IN ('retry', 'assign', 'dismiss')),
-    actor       text NOT NULL,
-    reason      text,
-    assigned_to text,  -- Such as 'card card_1'.
+    inbox_id      bigint NOT NULL REFERENCES inbox,
+    id            bigint GENERATED ALWAYS AS IDENTITY,
+    recorded_at   timestamptz NOT NULL DEFAULT clock_timestamp(),
+    action        text NOT NULL CHECK (action IN ('retry', 'assign', 'dismiss')),
+    actor         text NOT NULL,
+    reason        text,
+    assigned_kind text,
+    assigned_to   text,
     PRIMARY KEY (inbox_id, id)
 );
 

@@ -20,6 +20,7 @@ from holds.db.private.process import supervised, wait_until_ready
 
 API_KEY = "a-key-for-the-tests-" + secrets.token_hex(8)
 STRIPE_SECRET = "whsec_for_the_tests"
+PAYSTACK_SECRET = "sk_test_for_the_tests"
 SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples"
 
 needs_samples = pytest.mark.skipif(not SAMPLES.is_dir(), reason="the sample files are not here")
@@ -120,6 +121,7 @@ def environment(database, **settings):
         "PROCESSOR_MODE": "test",
         "SETTLE_AT": "off",
         "STRIPE_SECRET": STRIPE_SECRET,
+        "PAYSTACK_SECRET": PAYSTACK_SECRET,
     }
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("HOLDS_")}
     return inherited | {f"HOLDS_{name}": value for name, value in (defaults | settings).items()}

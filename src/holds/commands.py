@@ -169,6 +169,45 @@ class Bookkeeping(Struct):
         self.rows.setdefault(statement, []).append(row)
 
 
+class Link(Struct):
+    """An operator's word that a capture with no authorisation belongs to a hold."""
+
+    capture: str  # The id of the hold that the capture opened for itself.
+    hold: str
+    reason: str | None = None
+
+
+class TopUpKind(StrEnum):
+    """What can happen to a payment that tops an account up."""
+
+    PAID = "paid"
+    REFUND = "refund"
+    REFUNDED_SO_FAR = "refunded_so_far"  # A running total of refunds.
+    REFUND_FAILURE = "refund_failure"
+    DISPUTE = "dispute"
+    DISPUTE_REVERSAL = "dispute_reversal"
+
+
+class TopUp(Struct):
+    """One thing that has happened to such a payment. It is harmless to repeat."""
+
+    kind: TopUpKind
+    processor: str
+    payment: str  # The processor's id for it.
+    amount: int
+    currency: str
+    account: str | None = None
+    ref: str | None = None  # The id of the refund or dispute.
+    occurred_at: datetime | None = None
+    fee: int = 0  # What the processor keeps, at the programme's cost.
+    # Whether to refuse this until the payment is credited. If not, it is noted in case that ever happens.
+    needs_payment: bool = False
+
+    @property
+    def id(self) -> str:
+        return f"{self.processor}:{self.payment}"
+
+
 class Create(Struct):
     profile: Profile
 
@@ -189,7 +228,7 @@ class Patch(Struct):
     account: str | None = None  # Where the patch moves a card to.
 
 
-Command = HoldCommand | Post | Exchange | Reverse | Bookkeeping | Create | Open | Patch
+Command = HoldCommand | Post | Exchange | Reverse | Link | TopUp | Bookkeeping | Create | Open | Patch
 
 
 class Request(Struct):

@@ -31,6 +31,8 @@ class Code(StrEnum):
     EXCEEDS_CAPTURED = "exceeds_captured"
     ALREADY_REVERSED = "already_reversed"
     NOT_REVERSIBLE = "not_reversible"
+    NOT_LINKABLE = "not_linkable"
+    ALREADY_APPLIED = "already_applied"
     ACCOUNT_IN_USE = "account_in_use"
     BEFORE_IMPORT = "before_import"
     WRONG_STATUS = "wrong_status"
@@ -130,7 +132,7 @@ class Problem(Struct, omit_defaults=True):
 class Missing(NamedTuple):
     """What a command named that does not exist yet."""
 
-    kind: str  # "card", "account" or "hold".
+    kind: str  # "card", "account", "hold" or "top_up".
     id: str  # For a hold, its id or an alias.
 
 

@@ -18,6 +18,7 @@ from holds.ledger.postings import Entry, Leg, Transaction, post
 from holds.outcomes import Code, Missing, Outcome, Refusal, TransactionView
 from holds.queries.holds import StoredHold
 from holds.queries.paging import ID_BLOCK
+from holds.top_ups import TopUpFact
 
 
 class Hold(Struct):
@@ -46,6 +47,7 @@ class Loaded:
     profiles: dict[str, str] = field(default_factory=dict)
     transactions: dict[int, TransactionView] = field(default_factory=dict)
     reversed: set[int] = field(default_factory=set)
+    top_ups: list[TopUpFact] = field(default_factory=list)
     usage: dict[int, Usage] = field(default_factory=dict)  # By family of cards.
     # Of the families whose totals start or stop: all their cards, and this month's holds.
     relatives: list[Card] = field(default_factory=list)
@@ -93,6 +95,7 @@ class Book:
         self.changed_accounts: dict[str, Account] = {}
         self.new_cards: dict[str, Card] = {}
         self.changed_cards: dict[str, Card] = {}
+        self.top_ups: list[TopUpFact] = []
         self.usage: dict[int, Usage] = {}
         self.profile_changes: list[tuple[Any, ...]] = []
         self.rows: dict[str, list[tuple[Any, ...]]] = {}  # The back office's own, by statement.

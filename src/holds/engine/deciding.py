@@ -7,14 +7,16 @@ from collections.abc import Hashable
 from msgspec import Struct
 from msgspec.structs import replace
 
-from holds.commands import Bookkeeping, Create, Exchange, HoldCommand, Open, Patch, Post, Request
+from holds.commands import Bookkeeping, Create, Exchange, HoldCommand, Link, Open, Patch, Post, Request, TopUp
 from holds.engine.book import Answer, Book, Loaded
 from holds.engine.bookkeeping import decide_bookkeeping
 from holds.engine.holds import decide_hold
+from holds.engine.linking import decide_link
 from holds.engine.loading import Needs
 from holds.engine.movements import decide_exchange, decide_post, decide_reverse
 from holds.engine.opening import decide_open
 from holds.engine.registry import decide_create, decide_patch
+from holds.engine.top_ups import decide_top_up
 from holds.outcomes import Code, Outcome, Refusal
 
 log = logging.getLogger(__name__)
@@ -127,6 +129,10 @@ def _decide_request(book: Book, request: Request, *, keep_refusal: bool) -> Outc
             record_id, outcome = decide_exchange(book, command, actor)
         elif isinstance(command, Bookkeeping):
             return decide_bookkeeping(book, command, actor)
+        elif isinstance(command, TopUp):
+            record_id, outcome = decide_top_up(book, command, actor)
+        elif isinstance(command, Link):
+            record_id, outcome = decide_link(book, command, actor)
         elif isinstance(command, Create):
             return decide_create(book, command, actor)
         elif isinstance(command, Open):

@@ -2,6 +2,7 @@
 
 from asyncpg import Record
 
+from holds.cards.matching import link_alias
 from holds.cards.networks import NetworkRules
 from holds.cards.rule import evaluate
 from holds.cards.views import hold_outcome
@@ -12,14 +13,17 @@ from holds.commands import (
     Exchange,
     HoldCommand,
     Kind,
+    Link,
     Open,
     Patch,
     Post,
     Request,
     Reverse,
+    TopUp,
 )
 from holds.db.connections import Connection
 from holds.engine.book import Answer, Loaded
+from holds.engine.top_ups import load_top_ups
 from holds.engine.usage import load_usage
 from holds.ledger.accounts import Account, is_customer
 from holds.outcomes import Code, Outcome, Refusal, TransactionView
@@ -60,6 +64,11 @@ class Needs:
                 self._add_accounts(*(entry.account for entry in (half.entries if half else ())))
         elif isinstance(command, Bookkeeping):
             self._add_accounts(*{name for posting in command.postings for name, _ in posting.legs})
+        elif isinstance(command, TopUp):
+            self._add_accounts(*filter(None, [command.account]))
+        elif isinstance(command, Link):
+            self.holds += command.capture, command.hold
+            self.aliases.append(link_alias(command.capture))
         elif isinstance(command, Create):
             profile = command.profile
             if isinstance(profile, AccountProfile):
@@ -119,6 +128,8 @@ async def load(
 ) -> Loaded:
     reversals = [request.command.transaction for request in requests if type(request.command) is Reverse]
     originals = await read_transactions(connection, reversals) if reversals else {}
+    top_ups = [request.command for request in requests if type(request.command) is TopUp]
+    payments = await load_top_ups(connection, top_ups) if top_ups else []
     needs = Needs()
     for request in requests:
         needs.add(request.command, originals)
@@ -127,7 +138,7 @@ async def load(
         _LOAD, keys, needs.locking, needs.reading, needs.cards, needs.holds, needs.aliases
     )
     assert state
-    loaded = Loaded(state, built_in, rules, transactions=originals)
+    loaded = Loaded(state, built_in, rules, transactions=originals, top_ups=payments)
     await load_usage(connection, loaded)
     if state["decisions"]:
         loaded.answers = await _answers(connection, state["decisions"])

@@ -20,7 +20,7 @@ def decide_post(book: Book, command: Post, actor: str) -> tuple[int, Outcome]:
         if leg.account.currency != line.currency:
             raise Refusal(Code.CURRENCY_MISMATCH, f"`{line.account}` is in {leg.account.currency}.")
     halves = [legs]
-    return _outcome(_post(book, command.type, actor, halves, command), halves)
+    return _outcome(post_halves(book, command.type, actor, halves, command), halves)
 
 
 def decide_exchange(book: Book, command: Exchange, actor: str) -> tuple[int, Outcome]:
@@ -36,7 +36,7 @@ def decide_exchange(book: Book, command: Exchange, actor: str) -> tuple[int, Out
         [Leg(source, -command.amount), Leg(book.account(f"system:fx:{source.currency}"), command.amount)],
         [Leg(book.account(f"system:fx:{destination.currency}"), -bought), Leg(destination, bought)],
     ]
-    transactions = _post(book, "exchange", actor, halves, command)
+    transactions = post_halves(book, "exchange", actor, halves, command)
     for transaction in transactions:
         transaction.rate = command.rate
     return _outcome(transactions, halves)
@@ -54,14 +54,16 @@ def decide_reverse(book: Book, command: Reverse, actor: str) -> tuple[int, Outco
     halves = [
         [Leg(book.account(entry.account), -entry.amount) for entry in half.entries] for half in originals
     ]
-    transactions = _post(book, "reversal", actor, halves, command)
+    transactions = post_halves(book, "reversal", actor, halves, command)
     for transaction, half in zip(transactions, originals, strict=True):
         transaction.reverses_id, transaction.rate = int(half.id), half.rate
         book.reversed.add(int(half.id))
     return _outcome(transactions, halves)
 
 
-def _post(book: Book, type: str, actor: str, halves: list[list[Leg]], command: Movement) -> list[Transaction]:
+def post_halves(
+    book: Book, type: str, actor: str, halves: list[list[Leg]], command: Movement
+) -> list[Transaction]:
     """Posts one transaction, or the two linked halves of an exchange: all or none."""
     objections = []
     for half, legs in enumerate(halves):

@@ -44,6 +44,7 @@ _USAGE = """
 INSERT INTO card_usage SELECT family_id, sequence + 1, daily, monthly, day
 FROM unnest($1::card_usage[]) ORDER BY 1
 """
+_TOP_UPS = "INSERT INTO top_up SELECT * FROM unnest($1::top_up[]) ORDER BY payment, sequence"
 _EXCEPTIONS = "INSERT INTO exception SELECT * FROM unnest($1::exception[])"
 
 
@@ -77,6 +78,7 @@ async def write(connection: Connection, book: Book) -> None:
             _RESCHEDULED: rescheduled,
             _ALIASES: aliases,
             _EXCEPTIONS: book.exceptions,
+            _TOP_UPS: list(map(astuple, book.top_ups)),
             _USAGE: list(map(astuple, book.usage.values())),
             **book.rows,
         },

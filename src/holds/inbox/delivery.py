@@ -1,21 +1,34 @@
 """Applies a processor's messages, and parks those that cannot be applied yet."""
 
 import asyncio
+import logging
 from decimal import Decimal
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from holds.card_data import without_card_data
 from holds.card_numbers import mask_card_numbers
+from holds.commands import Command, HoldCommand, Request, TopUp
 from holds.db.connections import DatabaseUnavailable
+from holds.engine.scheduler import DEADLINE_S
 from holds.node import Node
-from holds.outcomes import Refusal
+from holds.outcomes import Code, Refusal
 from holds.processors.protocol import Message, Processor, Untranslatable
+
+log = logging.getLogger(__name__)
 
 _PARK = """
 INSERT INTO inbox (id, processor, message_id, kind, live, reason, detail, waits_for, body)
 VALUES (take_id_block(), $1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT (processor, message_id) DO NOTHING
+"""
+# What an operator has decided about a message stands when the processor sends it again.
+_OVERRULED = """
+SELECT ARRAY(
+    SELECT message_id FROM inbox
+    WHERE processor = $1 AND message_id = ANY ($2) AND (status = 'dismissed' OR assigned_to IS NOT NULL)
+)
 """
 
 _decode_exactly = msgspec.json.Decoder(float_hook=Decimal).decode
@@ -35,8 +48,31 @@ class Obstacle(Struct):
             self.waits_for = mask_card_numbers(self.waits_for)
 
 
+class Assignment(NamedTuple):
+    """What an operator says that a message is about."""
+
+    kind: str  # "card", "account" or "hold".
+    id: str
+
+    def redirect(self, command: Command) -> None:
+        if isinstance(command, TopUp):
+            command.account = self.id
+        elif isinstance(command, HoldCommand):
+            command.card = self.id if self.kind == "card" else None
+            command.account = self.id if self.kind == "account" else None
+            if self.kind == "hold":
+                command.hold, command.via, command.linked = self.id, (), None
+
+
 async def receive(node: Node, processor: Processor, messages: list[Message]) -> None:
     """Returns once every message is durably applied or parked."""
+    if not messages:
+        return
+    async with node.pool.acquire() as connection:
+        overruled = await connection.fetchval(
+            _OVERRULED, processor.name, [message.id for message in messages]
+        )
+    messages = [message for message in messages if message.id not in overruled]
     obstacles = await asyncio.gather(*(apply(node, processor, message) for message in messages))
     parked = [
         (
@@ -63,25 +99,43 @@ def _storable(body: bytes) -> str:
     return (body if clean == fields else _encode_exactly(clean)).decode()
 
 
-async def apply(node: Node, processor: Processor, message: Message) -> Obstacle | None:
-    """Applying a message again changes nothing."""
-    if message.live is (not node.live):
-        mode = "live" if message.live else "test"
-        return Obstacle("wrong_mode", f"This is a {mode} message, and HOLDS_PROCESSOR_MODE is not {mode}.")
+def translate(processor: Processor, message: Message) -> list[Request] | Obstacle:
     try:
-        requests = processor.translate(message.body)
+        return processor.translate(message.body)
     except Untranslatable as error:
         return Obstacle(error.reason, error.detail)
     except Refusal as refusal:
         return Obstacle(refusal.code, refusal.detail)
-    for outcome in await node.engine.submit_together(requests) if requests else ():
+    except Exception:  # It must not take the messages around it down too.
+        log.exception("A %s message could not be translated", processor.name)
+        return Obstacle(Code.INTERNAL_ERROR, "The message could not be translated.")
+
+
+async def apply(
+    node: Node,
+    processor: Processor,
+    message: Message,
+    assignment: Assignment | None = None,
+    within_s: float = DEADLINE_S,
+) -> Obstacle | None:
+    """Applying a message again changes nothing."""
+    if message.live is (not node.live):
+        mode = "live" if message.live else "test"
+        return Obstacle("wrong_mode", f"This is a {mode} message, and HOLDS_PROCESSOR_MODE is not {mode}.")
+    requests = translate(processor, message)
+    if isinstance(requests, Obstacle):
+        return requests
+    if assignment:
+        for request in requests:
+            assignment.redirect(request.command)
+    for outcome in await node.engine.submit_together(requests, within_s) if requests else ():
         if outcome.status == 503:
             raise DatabaseUnavailable(outcome.body.detail)
         if outcome.status == 422:
             return Obstacle("changed", "A movement that is already posted has come again with other figures.")
         if outcome.missing:
             kind, id = outcome.missing
-            return Obstacle(f"unknown_{kind}", outcome.body.detail, id)
+            return Obstacle(f"unknown_{kind}", outcome.body.detail, id or None)
         if outcome.code:
             return Obstacle(outcome.code, outcome.body.detail)
     return None

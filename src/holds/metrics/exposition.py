@@ -43,7 +43,8 @@ class _Scrape(Collector):
             labels=["source"],
         )
         for processor in self._processors:
-            deadlines.add_metric([processor.name], processor.limit_s)
+            if processor.asks:
+                deadlines.add_metric([processor.name], processor.limit_s)
         yield deadlines
         yield _flag("writable", "Whether this node takes writes.", not self._node.engine.obstacle)
         yield _flag("database_up", "Whether this node could read the ledger's state.", bool(self._state))

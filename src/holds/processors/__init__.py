@@ -1,6 +1,7 @@
 """One module per processor: bytes to commands, and outcome to bytes. No SQL, and no money rules."""
 
+from holds.processors.paystack import Paystack
 from holds.processors.protocol import Processor
 from holds.processors.stripe import Stripe
 
-PROCESSORS: tuple[type[Processor], ...] = (Stripe,)
+PROCESSORS: tuple[type[Processor], ...] = (Stripe, Paystack)

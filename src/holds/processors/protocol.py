@@ -58,6 +58,7 @@ class Processor(ABC):
 
     name: ClassVar[str]
     limit_s: ClassVar[float]  # How long the processor waits for the answer to a question.
+    asks: ClassVar[bool] = True  # Whether it has real-time questions at all.
     acknowledgement: ClassVar[Reply] = Reply(200, b"{}")
 
     def __init__(self, settings: Settings) -> None:

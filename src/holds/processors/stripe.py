@@ -10,6 +10,7 @@ import msgspec
 from holds.commands import Acceptor, HoldCommand, Kind, Request
 from holds.outcomes import Outcome
 from holds.parsing import invalid
+from holds.processors import stripe_payments
 from holds.processors.protocol import (
     Message,
     Processor,
@@ -109,6 +110,8 @@ class Stripe(Processor):
 
     def messages(self, body: bytes) -> list[Message]:
         kind = decode(body, Envelope).type
+        if kind in stripe_payments.EVENTS:
+            return stripe_payments.messages(kind, body)
         if kind in _NO_MONEY or not kind.startswith(_PAYMENT_OBJECTS):
             return []
         event = decode(body, _EVENTS.get(kind, Event[Unknown]))
@@ -116,6 +119,8 @@ class Stripe(Processor):
 
     def translate(self, body: bytes) -> list[Request]:
         kind = decode(body, Envelope).type
+        if kind in stripe_payments.EVENTS:
+            return stripe_payments.translate(kind, body)
         if kind not in _EVENTS:
             raise Untranslatable("unknown_kind", f"Events of type {kind} are not known.")
         event = decode(body, _EVENTS[kind])

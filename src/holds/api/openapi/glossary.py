@@ -32,6 +32,8 @@ CODES: dict[Code, str] = DECLINES | {
     Code.EXCEEDS_CAPTURED: "The amount is more than is left to give back.",
     Code.ALREADY_REVERSED: "This transaction has already been reversed.",
     Code.NOT_REVERSIBLE: "This kind of transaction has an undo of its own.",
+    Code.NOT_LINKABLE: "These two cannot belong together.",
+    Code.ALREADY_APPLIED: "The message has already been applied.",
     Code.ACCOUNT_IN_USE: "An account can close only at zero, with nothing held.",
     Code.BEFORE_IMPORT: "It occurred before the account was imported, so its opening balance includes it.",
     Code.WRONG_STATUS: "The payout, item or hold is not in a state that allows this.",

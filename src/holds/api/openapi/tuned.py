@@ -146,7 +146,9 @@ def operations(schemas: Schemas) -> Iterator[Operation]:
         yield _command(op, paths[op])
     yield _batch(schemas)
     for processor in PROCESSORS:
-        yield from _webhooks(processor.name)
+        yield from (
+            each for each in _webhooks(processor.name) if processor.asks or each.path.endswith("/events")
+        )
 
 
 def _command(op: str, path: str) -> Operation:

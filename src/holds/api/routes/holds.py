@@ -23,6 +23,7 @@ class ExceptionFilter(Paging):
     account: Id | None = None
     hold: Id | None = None
     reason: Id | None = None
+    disputable: bool | None = None
 
 
 @get("/holds")
@@ -50,7 +51,9 @@ async def get_hold_events(node: Node, id: str, query: Paging) -> Page[HoldEvent]
 async def get_exceptions(node: Node, query: ExceptionFilter) -> Page[ExceptionView]:
     """List what forced commands did that ordinary ones could not."""
     async with node.pool.acquire() as db:
-        return await list_exceptions(db, query.window, query.account, query.hold, query.reason)
+        return await list_exceptions(
+            db, query.window, query.account, query.hold, query.reason, query.disputable
+        )
 
 
 ROUTES = [get_holds, get_hold, get_hold_events, get_exceptions]
