@@ -3,12 +3,14 @@
 from datetime import datetime
 from enum import StrEnum
 from http import HTTPStatus
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct
 
 from holds.card_numbers import mask_card_numbers
 from holds.commands import Acceptor
+
+_T = TypeVar("_T")
 
 
 class Code(StrEnum):
@@ -164,3 +166,9 @@ class Refusal(Exception):
 
 def raw(json: str | None) -> Raw | None:
     return None if json is None else Raw(json)
+
+
+def found(value: _T | None, what: str) -> _T:
+    if value is None:
+        raise Refusal(Code.NOT_FOUND, f"There is no such {what}.")
+    return value

@@ -175,6 +175,14 @@ class Cache:
         advance = generation, size, _microseconds(as_of), "\n".join(touched), KEEP_S
         await self._call(PUBLISH_TIMEOUT_S, _ADVANCE, state_key, old_generation, old_position, *advance)
 
+    async def is_current(self) -> bool | None:
+        """Whether reads believe Redis at the moment. None if there is no Redis."""
+        if not self._redis:
+            return None
+        state_key, now = await self._identify()
+        found = await self._call(READ_TIMEOUT_S, _READ, state_key, "", "")
+        return bool(found) and now - _time(found[2]) <= timedelta(seconds=BEHIND_MAX_S)
+
     async def clear(self) -> bool:
         """Abandons every model, and returns whether Redis was reached. The old keys expire by themselves."""
         if not self._redis:

@@ -33,6 +33,7 @@ class Window(Struct):
     after: int = 0
     limit: int = 100
     leg: int = 0  # A statement's page can end inside a transaction.
+    newest_first: bool = False  # For people, who start again from the top. Then `after` means before.
 
 
 class Page(Struct, Generic[_T]):
@@ -61,6 +62,8 @@ async def fetch_page(
     connection: Connection, window: Window, query: str, *arguments: Any
 ) -> tuple[Sequence[Record], str | None]:
     """One page of a query's rows, in order of their `id` column, and the cursor of the next."""
+    if window.newest_first:
+        return await _fetch_backwards(connection, window, query, arguments)
     count, (settled, taken) = len(arguments), await horizons(connection)
     rows = await connection.fetch(
         f"SELECT * FROM ({query}) q WHERE id > ${count + 1} AND id < ${count + 2}"
@@ -72,3 +75,16 @@ async def fetch_page(
     )
     page = [row for row in rows[: window.limit] if row["id"] < settled]
     return page, str(page[-1]["id"] if page else window.after) if len(rows) > len(page) else None
+
+
+async def _fetch_backwards(
+    connection: Connection, window: Window, query: str, arguments: Sequence[Any]
+) -> tuple[Sequence[Record], str | None]:
+    count = len(arguments)
+    rows = await connection.fetch(
+        f"SELECT * FROM ({query}) q WHERE id < ${count + 1} ORDER BY id DESC LIMIT ${count + 2}",
+        *arguments,
+        window.after or 2**63 - 1,
+        window.limit + 1,
+    )
+    return rows[: window.limit], str(rows[-2]["id"]) if len(rows) > window.limit else None

@@ -64,7 +64,12 @@ async def prepare_files(desk: Desk, settlement: int | None) -> list[PaymentFile]
             await _make_file(desk, payouts, bank, banks[bank], version or banks[bank].pain_version)
     # Without this barrier, a failover could forget a file that the bank has, and pay its merchants again.
     async with desk.transaction():
-        return [PaymentFile(*row) for row in await connection.fetch(_FILES, settlement)]
+        return await list_files(connection, settlement)
+
+
+async def list_files(connection: Connection, settlement: int | None) -> list[PaymentFile]:
+    """Those that have been made. To hand one out, take it from prepare_files."""
+    return [PaymentFile(*row) for row in await connection.fetch(_FILES, settlement)]
 
 
 async def _make_file(

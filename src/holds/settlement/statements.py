@@ -46,7 +46,9 @@ class PayoutStatement(Figures, kw_only=True):
     lines: list[PayoutLine]
 
 
-async def payout_statement(connection: Connection, id: int | None) -> PayoutStatement:
+async def payout_statement(
+    connection: Connection, id: int | None, *, with_lines: bool = True
+) -> PayoutStatement:
     payout = await get_payout(connection, id)
     periods = await connection.fetch(_PERIODS + "ORDER BY p.sequence", id)
     figures = {field: sum(period[field] for period in periods) for field in Figures.__struct_fields__}
@@ -55,7 +57,7 @@ async def payout_statement(connection: Connection, id: int | None) -> PayoutStat
         carried_forward=periods[-1]["carried_forward"],
         net=payout.amount,
         payout=payout.view(),
-        lines=[PayoutLine(*row) for row in await connection.fetch(_LINES, id)],
+        lines=[PayoutLine(*row) for row in await connection.fetch(_LINES, id)] if with_lines else [],
     )
 
 

@@ -1,6 +1,6 @@
 """What routes share. A handler's `query` is a struct, so that a misspelt parameter is refused."""
 
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from litestar import Request, Response
@@ -10,13 +10,12 @@ from msgspec import Meta, Struct
 
 from holds.api.wire import read_body, reply_with
 from holds.fields import Time, in_utc
-from holds.outcomes import Code, Outcome, Refusal
+from holds.outcomes import Outcome
+from holds.outcomes import found as found
 from holds.parsing import invalid, read_object
 from holds.queries.paging import Window
 
 PAGE_ROWS_MAX = 1_000
-
-_T = TypeVar("_T")
 
 
 class Query(Struct, forbid_unknown_fields=True):
@@ -48,12 +47,6 @@ async def check_query(request: ASGIConnection[Any, Any, Any, Any], handler: Base
         msgspec.convert(dict(request.query_params), query.annotation if query else Query, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(f"In the query: {error}") from None
-
-
-def found(value: _T | None, what: str) -> _T:
-    if value is None:
-        raise Refusal(Code.NOT_FOUND, f"There is no such {what}.")
-    return value
 
 
 async def read_fields(request: Request[Any, Any, Any]) -> dict[str, Any]:
