@@ -207,6 +207,7 @@ def test_a_programmes_own_rules_come_first(serve, tmp_path):
         (b"[[lifetime]]\ndays = 1\nmccs = ['5999-5000']", "mccs"),
         (b"[[lifetime]]\ndays = 1\ncountries = ['UK']", "countries"),
         (b"[[tolerance]]\npercent = 1\nchannels = ['web']", "channels"),
+        (b"[[lifetime]]\ndays = 1\nnetwork = 'visa.'", "network"),
         (b"days =", "TOML"),
         ("backstop_days = 3".encode("utf-16"), "UTF-8"),
     ],
@@ -215,3 +216,18 @@ def test_a_bad_rules_file_is_named(tmp_path, text, named):
     (tmp_path / "rules.toml").write_bytes(text)
     with pytest.raises(SettingsError, match=named):
         _ = Settings({"HOLDS_NETWORK_RULES": str(tmp_path / "rules.toml")}).network_rules
+
+
+@pytest.mark.parametrize(
+    ("status", "amount", "ground"),
+    [("reversed", 0, "reversed_authorization"), ("expired", 500, "late_presentment")],
+)
+def test_a_processors_report_of_the_end_gives_the_ground(api, status, amount, ground):
+    payment = {"id": fresh("iauth"), "card": api.card(api.account(1000)), "currency": "usd"}
+    report = stripe_event(
+        "issuing_authorization.updated", **payment, amount=amount, approved=True, status=status
+    )
+    to_stripe(api, report | {"created": report["created"] - 60})
+    capture = payment | {"id": fresh("ipi"), "authorization": payment["id"], "created": report["created"]}
+    to_stripe(api, stripe_event("issuing_transaction.created", **capture, type="capture", amount=-500))
+    assert grounds(api, f"stripe:{payment['id']}") == [ground]

@@ -21,6 +21,7 @@ DAY_S = 86_400
 Channel = Literal[
     "card_present", "card_absent", "merchant_initiated", "extended", "preauthorization", "final"
 ]
+Network = Annotated[str, Meta(pattern=r"^[A-Za-z][A-Za-z0-9 _-]*$(?!\n)")]
 Days = Annotated[float, Meta(gt=0, le=366)]
 MccRange = Annotated[str, Meta(pattern=r"^[0-9]{4}(-[0-9]{4})?$(?!\n)")]
 
@@ -67,7 +68,7 @@ def _plain(name: str) -> str:
 class Rule(Struct, kw_only=True, forbid_unknown_fields=True):
     """A condition that is left out fits every payment."""
 
-    network: str | None = None
+    network: Network | None = None
     mccs: frozenset[MccRange] | None = None
     channels: frozenset[Channel] | None = None
     countries: frozenset[Country] | None = None

@@ -102,7 +102,7 @@ def _on_the_capture(change: Change, conflict: Refusal | None, rules: NetworkRule
 
 
 def _reverses(fact: Fact) -> bool:
-    return fact.kind == Kind.VOID and fact.final
+    return fact.final and (fact.kind == Kind.VOID or (fact.kind == Kind.REPORT and not fact.amount))
 
 
 def _is_late(capture: Fact, facts: list[Fact], approvals: list[Fact], rules: NetworkRules) -> bool:
