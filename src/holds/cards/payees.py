@@ -63,16 +63,24 @@ def named_merchant(fact: Fact, facts: list[Fact]) -> str | None:
 def owed(facts: list[Fact], currency: str, is_registered: Callable[[str], bool]) -> Counter[str]:
     """What the hold should have paid to each account, net of what came back."""
     amounts: Counter[str] = Counter()
+    found: dict[tuple[str | None, bool], str] = {}
+
+    def payee_of(fact: Fact) -> str:
+        """Finding a payee reads every fact, so do it once for all those that must share one."""
+        if (alike := (fact.merchant_id, fact.kind == Kind.CAPTURE)) not in found:
+            found[alike] = payee(fact, facts, currency, is_registered)
+        return found[alike]
+
     for fact in facts:
         if fact.kind in DIRECTIONS:
-            amounts[payee(fact, facts, currency, is_registered)] += DIRECTIONS[fact.kind] * fact.amount
+            amounts[payee_of(fact)] += DIRECTIONS[fact.kind] * fact.amount
     for dispute, credit in disputed(facts).items():
         chargebacks = (fact for fact in facts if fact.kind == Kind.CHARGEBACK and fact.ref == dispute)
-        amounts[payee(max(chargebacks, key=_latest), facts, currency, is_registered)] -= credit
+        amounts[payee_of(max(chargebacks, key=_latest))] -= credit
     if len(amounts) > 1:
         captures = sorted((fact for fact in facts if fact.kind == Kind.CAPTURE), key=_latest, reverse=True)
         unnamed = sum(fact.amount for fact in facts if fact.kind in _RETURNS and not fact.merchant_id)
-        _pass_back(amounts, [payee(fact, facts, currency, is_registered) for fact in captures], unnamed)
+        _pass_back(amounts, [payee_of(fact) for fact in captures], unnamed)
     return amounts
 
 

@@ -1,5 +1,6 @@
 """What routes share. A handler's `query` is a struct, so that a misspelt parameter is refused."""
 
+from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
@@ -43,10 +44,17 @@ class Clocks(Query):
 async def check_query(request: ASGIConnection[Any, Any, Any, Any], handler: BaseRouteHandler) -> None:
     """Litestar fills `query` in, but would pass over unknown parameters."""
     query = handler.parsed_fn_signature.parameters.get("query")
+    given = request.query_params
     try:
-        msgspec.convert(dict(request.query_params), query.annotation if query else Query, strict=False)
+        read = msgspec.convert(dict(given), query.annotation if query else Query, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(f"In the query: {error}") from None
+    for name, text in given.items():
+        if len(given.getall(name)) > 1:
+            raise invalid(f"In the query: `{name}` is given more than once.")
+        # 20240601 would be read as seconds since 1970.
+        if isinstance(getattr(read, name, None), datetime) and ":" not in text:
+            raise invalid(f"In the query: `{name}` must be an RFC 3339 time with an offset.")
 
 
 async def read_fields(request: Request[Any, Any, Any]) -> dict[str, Any]:
