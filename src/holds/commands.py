@@ -42,6 +42,9 @@ class Kind(StrEnum):
     CHARGEBACK = "chargeback"
     CHARGEBACK_REVERSAL = "chargeback_reversal"
     RECLASSIFY = "reclassify"  # Money already captured turns out to be owed to someone else.
+    # Questions about a card, which record nothing.
+    CHECK_BALANCE = "check_balance"
+    CHECK_CREDIT = "check_credit"  # Whether it may be credited.
     # What occurred before the account was imported, and so is in its opening balance.
     EARLIER = "earlier"
     EARLIER_CAPTURE = "earlier_capture"
@@ -89,6 +92,11 @@ class HoldCommand(Struct):
     aliases: tuple[str, ...] = ()  # Further ids for the hold from now on.
     linked: str | None = None  # A guess at the hold, taken over `hold` if it is known and on this card.
     remark: tuple[str, str] | None = None  # A reason and detail to list as an exception.
+    kin: tuple[str, ...] = ()  # Aliases that all of a payment's messages share, tried after `hold`.
+    window_s: int | None = None  # Of a question: how long its approval waits to be confirmed.
+    numbered: bool = False  # Of a question: its kind and step are to be worked out from the hold's facts.
+    caps_pump: bool = False  # A fuel check's partial approval can be for more than the dollar asked for.
+    held: int | None = None  # Of a report, in place of `amount`: recorded only if we hold something else.
 
 
 class Movement(Struct, kw_only=True, forbid_unknown_fields=True):

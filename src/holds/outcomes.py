@@ -97,6 +97,14 @@ class HoldView(Struct, gc=False):
     transaction: str | None
 
 
+class Funds(Struct, gc=False):
+    """The answer to a question about a card."""
+
+    currency: str
+    posted: int
+    available: int
+
+
 class EntryView(Struct, gc=False):
     account: str
     balance: str

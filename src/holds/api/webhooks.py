@@ -9,7 +9,7 @@ from holds.logs import current_call
 from holds.metrics.meter import result_of
 from holds.node import Node
 from holds.outcomes import Code, Refusal
-from holds.processors.protocol import Processor, Reply
+from holds.processors.protocol import Processor, Question, Reply
 
 # Shares of the processor's time limit. The rest is left for the network.
 START_WITHIN = 0.5
@@ -23,16 +23,19 @@ async def run_webhook(node: Node, path: str, headers: Mapping[bytes, bytes], bod
         raise Refusal(Code.NOT_FOUND, "There is no such webhook, or its processor is not configured.")
     call = current_call.get()
     call.source, call.operation = name, endpoint
-    if not processor.is_authentic(headers, body):
+    is_authentic = processor.is_authentic_question if endpoint == "authorize" else processor.is_authentic
+    if not is_authentic(headers, body):
         raise Refusal(Code.UNAUTHORIZED, "The signature or credentials are wrong.")
     if endpoint == "authorize":
-        return as_json(await _answer(node, processor, body))
+        return as_json(await _answer(node, processor, processor.question(body, headers)))
     await receive(node, processor, processor.messages(body))
     return as_json(processor.acknowledgement)
 
 
-async def _answer(node: Node, processor: Processor, body: bytes) -> Reply:
-    question = processor.question(body)
+async def _answer(node: Node, processor: Processor, question: Question) -> Reply:
+    if isinstance(question.request, Refusal):
+        current_call.get().result = question.request.code
+        return question.answer(question.request.outcome())
     if question.live is (not node.live):
         current_call.get().result = "wrong_mode"
         return question.answer(Refusal(Code.INVALID_REQUEST, "The request is for the other mode.").outcome())

@@ -45,6 +45,8 @@ def reply_with(outcome: Outcome) -> Reply:
 
 
 def as_json(reply: Reply) -> Reply:
+    if _PROBLEM_TYPE in reply.headers:
+        return reply
     return Reply(reply.status, reply.body, (_JSON_TYPE, *reply.headers))
 
 

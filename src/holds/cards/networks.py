@@ -171,8 +171,6 @@ class NetworkRules(Struct, forbid_unknown_fields=True, eq=False):
 
     def lifetime_s(self, fact: Fact, facts: list[Fact]) -> int:
         """For how long `fact` keeps open a hold that has `facts`."""
-        if fact.provisional:
-            return 4 * DAY_S  # Past the time in which the processor retries its confirmation.
         if fact.processor:
             return int(self.backstop_days * DAY_S)  # The processor says when the hold expires.
         rule = self.lifetime_of([fact, *facts])

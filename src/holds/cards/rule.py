@@ -66,7 +66,8 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
                 state.authorized += fact.amount
                 state.due_at = min(state.due_at, lapses_at(fact))
         elif kind == _INCREMENT:
-            state.authorized += 0 if superseded else fact.amount
+            confirmed = fact.ref and not fact.forced and is_answered(fact, facts)
+            state.authorized += 0 if superseded or confirmed else fact.amount
         elif kind == Kind.CAPTURE:
             cleared += fact.amount
             state.captured += fact.amount
@@ -146,7 +147,7 @@ def is_answered(question: Fact, facts: list[Fact]) -> bool:
         (fact.ref is not None and fact.ref == question.ref)
         or (fact.step is not None and question.step is not None and fact.step >= question.step)
         for fact in facts
-        if fact.forced and (fact.kind in _TOTALS or fact.kind == _INCREMENT)
+        if fact.forced
     )
 
 
@@ -157,8 +158,9 @@ def disputed(facts: list[Fact]) -> dict[str | None, int]:
         credit = _standing(facts, Kind.CHARGEBACK, dispute)
         reversal = _standing(facts, Kind.CHARGEBACK_REVERSAL, dispute)
         assert credit
-        # A credit that we took back is owed after all if the network then pays the dispute.
-        if reversal and not reversal.forced and credit.forced and credit.occurred_at > reversal.occurred_at:
+        # A credit that was taken back is owed after all if the network then pays the dispute.
+        paid = reversal and credit.forced and (credit.processor or not reversal.forced)
+        if reversal and paid and credit.occurred_at > reversal.occurred_at:
             reversal = None
         credited[dispute] = max(0, credit.amount - (reversal.amount if reversal else 0))
     return credited

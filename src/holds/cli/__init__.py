@@ -9,6 +9,13 @@ COMMANDS = {
     "Try it": {
         "demo": Entry("demo:demo", "Watch a day of card traffic go through a temporary ledger.", "--exit"),
         "dev": Entry("dev:dev", "Serve a private ledger on loopback.", "--data ~/ledger --port 8080"),
+        "simulate": Entry(
+            "simulate:simulate",
+            "Send a processor's signed webhooks to a running service.",
+            "lithic multi-capture",
+            "marqeta 'ask 5000, confirm, capture 4200 final' --card card_1",
+            "--list",
+        ),
     },
     "Run it": {
         "migrate": Entry("database:migrate", "Create the schema, or bring it up to date."),

@@ -26,6 +26,8 @@ from holds.feed.keys import create_key
 from holds.processors import PROCESSORS
 from holds.settings import Settings
 
+_LOGIN = "HOLDS_MARQETA_BASIC"
+
 
 class Service(NamedTuple):
     url: str
@@ -100,10 +102,12 @@ def _secrets(folder: Path) -> dict[str, str]:
     if not seed.exists():
         write_secret(seed, secrets.token_hex(32))
     names = ["HOLDS_API_KEY", *(f"HOLDS_{processor.name.upper()}_SECRET" for processor in PROCESSORS)]
-    return {
-        name: os.environ.get(name) or hmac.digest(seed.read_bytes(), name.encode(), "sha256").hex()
-        for name in names
+    # 48 hexadecimal digits are also Base64, and are within Marqeta's limit, so they suit every processor.
+    own = {
+        name: hmac.digest(seed.read_bytes(), name.encode(), "sha256").hex()[:48] for name in [*names, _LOGIN]
     }
+    own[_LOGIN] = f"marqeta:{own[_LOGIN]}"
+    return {name: os.environ.get(name) or value for name, value in own.items()}
 
 
 def _signing_key(folder: Path) -> str:

@@ -14,6 +14,7 @@ from holds.db.migrations import check_schema
 from holds.feed.keys import configured_key_file, read_signing_keys
 from holds.jobs.feed import feed_process
 from holds.metrics.workers import shared_between
+from holds.processors import PROCESSORS
 from holds.settings import Settings
 
 DRAIN_S = 10
@@ -30,6 +31,8 @@ def serve(host: str, port: int, workers: int) -> None:
     """Serve the API and the webhooks, and run the background jobs."""
     settings = Settings()
     settings.check()
+    for processor in PROCESSORS:
+        processor(settings)  # Each checks its own settings.
     asyncio.run(check_schema(settings.database_url))
     logging.config.dictConfig(logs.configuration(settings))
     if key_file := configured_key_file(settings):

@@ -3,7 +3,11 @@
 import secrets
 from datetime import timedelta
 
+from msgspec.structs import replace
+
+from holds.cards import questions
 from holds.cards.controls import restrictions
+from holds.cards.cross_check import correction
 from holds.cards.facts import Card, Fact
 from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
@@ -16,18 +20,21 @@ from holds.engine.loading import dispute_alias
 from holds.engine.opening import is_included, record_earlier
 from holds.engine.recording import blank_fact, reassign, reclassify, record, release_due
 from holds.engine.usage import usage_of
-from holds.outcomes import Code, Missing, Outcome, Refusal
+from holds.outcomes import Code, Funds, Missing, Outcome, Refusal
 
 _AUTHORIZE, _RECLASSIFY = Kind.AUTHORIZE, Kind.RECLASSIFY
 _DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
 _SPENDING = REQUESTS_FOR_FUNDS | {Kind.ADJUST, Kind.REPORT, Kind.CAPTURE}  # What controls apply to.
 _UPKEEP = frozenset((Kind.EXPIRE, Kind.RECLASSIFY))
+_CHECKS = frozenset((Kind.CHECK_BALANCE, Kind.CHECK_CREDIT))
 _ONE_STEP = "one-step"  # The `ref` of the capture that came with its authorisation.
 _TICK = timedelta(microseconds=1)
 _ID_SUFFIX = secrets.token_hex(2)  # So that no caller's own numbering runs into ours.
 
 
 def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | None, Outcome]:
+    if command.kind in _CHECKS:
+        return None, _check(book, command)
     hold, card = _find(book, command)
     if command.merchant and command.kind == _RECLASSIFY:
         return reassign(book, hold, command, actor)
@@ -41,6 +48,17 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
         fact = _draft(book, hold, card, command, state, actor)
         outcome = record_earlier(book, hold, command, fact, state)
         return fact.id, outcome
+    if command.numbered and hold.facts:
+        if first := questions.first_asking(command, hold.facts, book.now):
+            known, account = hold.facts[: first.sequence], hold.account
+            state = evaluate(known, first.recorded_at)
+            return first.id, hold_outcome(known, state, account.name, account.currency)
+        asked, step = questions.number(command, hold.facts, book.now)
+        command = replace(command, kind=asked, step=step)
+    if command.held is not None:
+        if not (report := correction(command, hold.facts, book.now)):
+            return None, Outcome(201, None)
+        command = report
 
     fact, state = _apply(book, hold, card, command, actor)
     if amount := _to_capture_at_once(command, hold.facts):
@@ -55,6 +73,18 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
     if hold.paid is not None:
         reclassify(book, hold, actor)
     return fact.id, outcome
+
+
+def _check(book: Book, command: HoldCommand) -> Outcome:
+    card = book.card(command.card or "")
+    account = book.accounts_by_id[card.account_id]
+    if account.status == "closed":
+        raise Refusal(Code.ACCOUNT_CLOSED)
+    if card.status == "blocked" and command.kind == Kind.CHECK_BALANCE:
+        raise Refusal(Code.CARD_BLOCKED)
+    if command.currency and command.currency != account.currency:
+        raise Refusal(Code.CURRENCY_MISMATCH, f"The account is in {account.currency}.")
+    return Outcome(201, Funds(account.currency, account.available + account.held, account.available))
 
 
 def _to_capture_at_once(command: HoldCommand, facts: list[Fact]) -> int:
@@ -101,6 +131,9 @@ def _known_hold(book: Book, command: HoldCommand) -> Hold | None:
     if not hold and linked and any(fact.card == command.card for fact in linked.facts):
         hold = linked
     hold = hold or book.holds.get(command.hold or "")
+    if not hold and command.kin:
+        kindred = (book.holds[book.aliases[alias]] for alias in command.kin if alias in book.aliases)
+        hold = next((each for each in kindred if _is_same_payment(command, each.facts)), None)
     if command.kind in _DISPUTES and (disputed := book.aliases.get(dispute_alias(command))):
         # One credit per dispute: the processor's word goes to wherever the first credit went.
         if command.processor:
@@ -108,6 +141,13 @@ def _known_hold(book: Book, command: HoldCommand) -> Hold | None:
         if (hold or command.force) and disputed != command.hold:
             raise Refusal(Code.ALREADY_EXISTS, f"This dispute belongs to the hold `{disputed}`.")
     return hold
+
+
+def _is_same_payment(command: HoldCommand, facts: list[Fact]) -> bool:
+    """A shared alias never joins two cards' payments, or two authorisations."""
+    return any(fact.card == command.card for fact in facts) and not (
+        command.kind == _AUTHORIZE and any(f.kind == _AUTHORIZE and f.ref != command.ref for f in facts)
+    )
 
 
 def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, actor: str) -> tuple[Fact, State]:
@@ -130,11 +170,9 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
         usage = usage_of(book, card, account.currency)
         leeway = restrictions(card.controls).leeway([fact, *facts], before.held + before.captured, usage)
         room = min(room, leeway.allowance)
-    # A processor cannot be told to cap a pump at more than the dollar that it asked for.
-    in_part = (
-        command.minimum and command.minimum <= room < -change and not (fact.processor and fact.requested)
-    )
-    if in_part and not fact.forced:
+    in_part = command.minimum and command.minimum <= room < -change
+    # Most processors cannot be told to cap a pump at more than the dollar that it asked for.
+    if in_part and not fact.forced and (command.caps_pump or not (fact.processor and fact.requested)):
         fact.requested, fact.amount, change = fact.requested or fact.amount, room, -room
         after = evaluate([*facts, fact], book.now)
     elif command.force and (at_once := _to_capture_at_once(command, [*facts, fact])):
@@ -151,7 +189,7 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
         after = evaluate([*facts, fact], book.now)
 
     remarks = []
-    if fact.forced:
+    if fact.forced and not (fact.declined and fact.kind == Kind.INCREMENT):
         remarks = remarks_on(
             Change(fact, facts, before, after, account.currency), conflict, codes, book.loaded.rules
         )
@@ -200,12 +238,15 @@ def _draft(
         fact.amount, fact.final = before.held, command.final or command.kind != Kind.CAPTURE
 
     aliases = (*command.aliases, dispute_alias(command)) if command.kind in _DISPUTES else command.aliases
-    if aliases:
-        fact.aliases = [alias for alias in aliases if alias not in book.aliases] or None
+    if aliases or command.kin:
+        own = hold.id if command.kind == _AUTHORIZE else None
+        fact.aliases = [
+            each for each in aliases + command.kin if each not in book.aliases and each != own
+        ] or None
     if command.processor:
         _draft_for_processor(fact, facts, command)
     if not facts or fact.kind in REQUESTS_FOR_FUNDS or fact.kind == Kind.REPORT:
-        fact.lifetime_s = book.loaded.rules.lifetime_s(fact, facts)
+        fact.lifetime_s = command.window_s or book.loaded.rules.lifetime_s(fact, facts)
     return fact
 
 

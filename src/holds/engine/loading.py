@@ -90,8 +90,8 @@ class Needs:
             self.holds.append(command.hold)
         if command.linked:
             self.holds.append(command.linked)
-        if command.via or command.aliases:
-            self.aliases += command.via + command.aliases
+        if command.via or command.aliases or command.kin:
+            self.aliases += command.via + command.aliases + command.kin
         if command.kind == Kind.CHARGEBACK or command.kind == Kind.CHARGEBACK_REVERSAL:
             self.aliases.append(dispute_alias(command))
         # A hold that is only just being opened owes nothing to anyone.

@@ -61,7 +61,7 @@ class Assignment(NamedTuple):
             command.card = self.id if self.kind == "card" else None
             command.account = self.id if self.kind == "account" else None
             if self.kind == "hold":
-                command.hold, command.via, command.linked = self.id, (), None
+                command.hold, command.via, command.kin, command.linked = self.id, (), (), None
 
 
 async def receive(node: Node, processor: Processor, messages: list[Message]) -> None:

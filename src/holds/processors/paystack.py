@@ -99,7 +99,7 @@ class Paystack(Processor):
         given = headers.get(b"x-paystack-signature", b"")
         return any(hmac.compare_digest(given, signature(secret, body)) for secret in self.secrets)
 
-    def question(self, body: bytes) -> Question:
+    def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question:
         raise Refusal(Code.NOT_FOUND, "Paystack only tops accounts up: use the events URL.")
 
     def messages(self, body: bytes) -> list[Message]:

@@ -1,23 +1,33 @@
 """What an adapter provides, and the few things that all of them need."""
 
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, ClassVar, TypeVar
 
 import msgspec
 from msgspec import Meta, Struct
 
 from holds.card_numbers import IN_REFERENCES, has_card_number
-from holds.commands import Acceptor, Command, Request, fingerprint, key_digest
-from holds.outcomes import Outcome
-from holds.parsing import invalid
-from holds.settings import Settings
+from holds.commands import Acceptor, Command, HoldCommand, Kind, Request, fingerprint, key_digest
+from holds.outcomes import Outcome, Refusal
+from holds.parsing import CLOCK_SKEW_MAX, invalid
+from holds.settings import Settings, SettingsError
+
+EVENTS_MAX = 1_000  # In one payment's history.
+SIGNATURE_AGE_MAX_S = 300
 
 # Short enough to make a hold's id with the processor's name in front.
 ProcessorId = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,112}$(?!\n)")]
 CurrencyCode = Annotated[str, Meta(pattern=r"^[A-Za-z]{3}$(?!\n)")]
 UnixTime = Annotated[int, Meta(ge=0, le=2**34)]
+Word = Annotated[str, Meta(pattern=r"^[!-~]{1,128}$(?!\n)")]  # A type or a status, from a list that may grow.
+
+_NETWORKS = {"mc": "mastercard"} | {
+    name: name for name in ("visa", "mastercard", "maestro", "discover", "amex")
+}
+_TICK = timedelta(microseconds=1)
 
 _T = TypeVar("_T")
 
@@ -31,7 +41,7 @@ class Reply(Struct):
 class Question(Struct):
     """A real-time request. `answer` is also given the refusal when no decision could be made in time."""
 
-    request: Request
+    request: Request | Refusal  # A refusal is declined without a decision.
     answer: Callable[[Outcome], Reply]
     live: bool | None = None  # Whether it is marked as live or as a test, if it is marked.
 
@@ -57,12 +67,22 @@ class Processor(ABC):
     """Methods that read a body raise a 400 `Refusal` if it is malformed."""
 
     name: ClassVar[str]
-    limit_s: ClassVar[float]  # How long the processor waits for the answer to a question.
+    limit_s: float = 2.0  # How long the processor waits for the answer to a question.
+    window_s: int = 4 * 86_400  # An approval that it has not confirmed by then is released.
     asks: ClassVar[bool] = True  # Whether it has real-time questions at all.
     acknowledgement: ClassVar[Reply] = Reply(200, b"{}")
 
     def __init__(self, settings: Settings) -> None:
         self.secrets = settings.texts(f"{self.name.upper()}_SECRET")
+        if limit_ms := self._number(settings, "LIMIT_MS", 60_000):
+            self.limit_s = limit_ms / 1_000
+        self.window_s = self._number(settings, "WINDOW_S", 366 * 86_400) or self.window_s
+
+    def _number(self, settings: Settings, name: str, most: int) -> int | None:
+        text = settings.text(name := f"{self.name.upper()}_{name}")
+        if text and not (text.isascii() and text.isdigit() and 0 < float(text) <= most):
+            raise SettingsError(f"HOLDS_{name} must be a whole number from 1 to {most}.")
+        return int(text) if text else None
 
     @property
     def configured(self) -> bool:
@@ -72,8 +92,11 @@ class Processor(ABC):
     def is_authentic(self, headers: Mapping[bytes, bytes], body: bytes) -> bool:
         """Header names are in lower case."""
 
+    def is_authentic_question(self, headers: Mapping[bytes, bytes], body: bytes) -> bool:
+        return self.is_authentic(headers, body)
+
     @abstractmethod
-    def question(self, body: bytes) -> Question: ...
+    def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question: ...
 
     @abstractmethod
     def messages(self, body: bytes) -> list[Message]:
@@ -91,6 +114,22 @@ class Processor(ABC):
             key_digest(f"webhook:{self.name}", key),
             fingerprint(msgspec.json.encode(essence)),
         )
+
+    def asking(self, key: str, command: HoldCommand, *essence: object) -> Request:
+        """A real-time question, whose approval stands until the processor reports what came of it."""
+        command.provisional, command.window_s = True, self.window_s
+        return self.request(key, command, *essence)
+
+    def check(self, kind: Kind, card: str, currency: str | None) -> Request:
+        """A balance inquiry, or a credit's authorisation. Neither holds anything."""
+        return Request(HoldCommand(kind, card=card, currency=currency, processor=self.name), self.name)
+
+    def cross_check(self, last: HoldCommand, held: int, version: list[int]) -> Request:
+        """The processor's own figure for what is held, after the event `last`."""
+        command = HoldCommand(Kind.REPORT, last.hold, card=last.card, currency=last.currency, force=True)
+        command.processor, command.held, command.version = self.name, held, version
+        command.occurred_at = last.occurred_at and last.occurred_at + _TICK
+        return Request(command, self.name)
 
     def id(self, own_id: str) -> str:
         """The hold id or alias for one of the processor's own ids."""
@@ -119,6 +158,29 @@ def acceptor(id: str | None, name: str | None, mcc: str | None, country: str | N
 
 def _storable(text: str | None) -> str | None:
     return text and text.replace("\0", "").strip()[:255] or None
+
+
+def network_name(name: str | None) -> str | None:
+    return _NETWORKS.get(name.lower()) if name else None
+
+
+def is_fresh(timestamp: bytes) -> bool:
+    """Whether a signature's Unix time is near enough to now."""
+    return timestamp.isdigit() and abs(time.time() - float(timestamp)) <= SIGNATURE_AGE_MAX_S
+
+
+def plausible(stated: datetime | None) -> datetime:
+    """Times put a payment's messages in order, so one is kept even if its clock runs a little ahead."""
+    now = datetime.now(UTC)
+    return stated.astimezone(UTC) if stated and stated.year >= 1970 and stated - now < CLOCK_SKEW_MAX else now
+
+
+def in_sequence(times: Iterable[datetime | None]) -> Iterator[datetime]:
+    """The times of a history's events, moved just enough to keep its order, with room for a cross-check."""
+    last: datetime | None = None
+    for stated in times:
+        last = max(plausible(stated or last), last + 2 * _TICK) if last else plausible(stated)
+        yield last
 
 
 def occurred(unix_time: float) -> datetime:

@@ -1,7 +1,6 @@
 """Stripe Issuing."""
 
 import hmac
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -19,6 +18,8 @@ from holds.processors.protocol import (
     Untranslatable,
     acceptor,
     decode,
+    is_fresh,
+    network_name,
     occurred,
 )
 from holds.processors.stripe_objects import (
@@ -34,7 +35,6 @@ from holds.processors.stripe_objects import (
 )
 from holds.settings import Settings
 
-SIGNATURE_AGE_MAX_S = 300
 API_VERSION = "2024-06-20"
 
 _AUTHORIZATION_EVENT = Event[Authorization]
@@ -59,6 +59,10 @@ _MOVEMENTS = {
     ("refund", False): Kind.REFUND,
     ("refund", True): Kind.REFUND_REVERSAL,
 }
+_CHANNELS: dict[str | None, str] = {
+    **dict.fromkeys(("chip", "contactless", "swipe"), "card_present"),
+    **dict.fromkeys(("keyed_in", "online"), "card_absent"),
+}
 
 
 def signature(secret: str, timestamp: bytes, body: bytes) -> bytes:
@@ -68,6 +72,7 @@ def signature(secret: str, timestamp: bytes, body: bytes) -> bytes:
 class Stripe(Processor):
     name = "stripe"
     limit_s = 2.0
+    window_s = 4 * 86_400  # It retries an event for three days.
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
@@ -76,7 +81,7 @@ class Stripe(Processor):
     def is_authentic(self, headers: Mapping[bytes, bytes], body: bytes) -> bool:
         parts = [part.strip().partition(b"=") for part in headers.get(b"stripe-signature", b"").split(b",")]
         timestamp = next((value for name, _, value in parts if name == b"t"), b"")
-        if not timestamp.isdigit() or abs(time.time() - float(timestamp)) > SIGNATURE_AGE_MAX_S:
+        if not is_fresh(timestamp):
             return False
         expected = (signature(secret, timestamp, body) for secret in self.secrets)
         return any(
@@ -85,7 +90,7 @@ class Stripe(Processor):
             for name, _, value in parts
         )
 
-    def question(self, body: bytes) -> Question:
+    def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question:
         event = decode(body, _AUTHORIZATION_EVENT)
         authorization = event.data.object
         asked = authorization.pending_request
@@ -94,7 +99,7 @@ class Stripe(Processor):
         step = len(authorization.request_history)
         kind = Kind.INCREMENT if step else Kind.AUTHORIZE
         command = self._command(kind, authorization, asked.amount, asked.currency)
-        command.provisional, command.step = True, step
+        command.step = step
         if asked.is_amount_controllable:
             command.minimum = (asked.amount_details and asked.amount_details.cashback_amount) or 1
 
@@ -106,7 +111,7 @@ class Stripe(Processor):
 
         # Increments share the authorisation's id, so only the event's id tells them apart.
         key = event.id if step else authorization.id
-        return Question(self.request(key, command, authorization.id, asked.amount), answer, event.livemode)
+        return Question(self.asking(key, command, authorization.id, asked.amount), answer, event.livemode)
 
     def messages(self, body: bytes) -> list[Message]:
         kind = decode(body, Envelope).type
@@ -193,7 +198,7 @@ class Stripe(Processor):
     def _command(
         self, kind: Kind, subject: Authorization | Transaction, amount: int, currency: str
     ) -> HoldCommand:
-        return HoldCommand(
+        command = HoldCommand(
             kind,
             self.id(subject.id),
             amount,
@@ -202,6 +207,10 @@ class Stripe(Processor):
             merchant=_merchant(subject.merchant_data),
             processor=self.name,
         )
+        if isinstance(subject, Authorization):
+            command.network = None if isinstance(subject.card, str) else network_name(subject.card.brand)
+            command.channel = _CHANNELS.get(subject.authorization_method)
+        return command
 
 
 def _merchant(data: MerchantData | None) -> Acceptor | None:

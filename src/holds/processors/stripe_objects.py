@@ -1,11 +1,11 @@
 """The fields of Stripe's objects that are read. All others, the cardholder among them, are dropped."""
 
-from typing import Annotated, Generic, TypeVar
+from typing import Generic, TypeVar
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from holds.fields import AmountOrZero, SignedAmount
-from holds.processors.protocol import CurrencyCode, ProcessorId, UnixTime
+from holds.processors.protocol import CurrencyCode, ProcessorId, UnixTime, Word
 
 _T = TypeVar("_T")
 
@@ -19,6 +19,10 @@ Link = ProcessorId | Expanded
 
 def linked_id(link: Link) -> str:
     return link if isinstance(link, str) else link.id
+
+
+class Card(Expanded):
+    brand: str | None = None
 
 
 class MerchantData(Struct, frozen=True, gc=False):
@@ -61,12 +65,13 @@ class Transaction(Struct):
 
 class Authorization(Struct):
     id: ProcessorId
-    card: Link
+    card: ProcessorId | Card
     amount: AmountOrZero
     currency: CurrencyCode
     approved: bool
     status: str
     merchant_data: MerchantData | None = None
+    authorization_method: str | None = None
     pending_request: PendingRequest | None = None
     request_history: list[PastRequest] = []
     transactions: list[Transaction] = []
@@ -93,7 +98,7 @@ class Data(Struct, Generic[_T]):
 
 class Envelope(Struct):
     id: ProcessorId
-    type: Annotated[str, Meta(pattern=r"^[!-~]{1,128}$(?!\n)")]
+    type: Word
     created: UnixTime
     livemode: bool
 

@@ -3,6 +3,7 @@
 import secrets
 import time
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any, ClassVar
@@ -44,6 +45,10 @@ class Answer(Struct):
     reason: str | None = None
 
 
+def basic(login: str) -> dict[str, str]:
+    return {"authorization": f"Basic {b64encode(login.encode()).decode()}"}
+
+
 class Payment(ABC):
     processor: ClassVar[str]
     lacks: ClassVar[frozenset[Action]] = frozenset()  # What the processor has no message for.
@@ -53,7 +58,9 @@ class Payment(ABC):
     ) -> None:
         self.settings, self.card, self.currency, self.shop = settings, card, currency, shop or Shop()
         self.id = id or self.new_id()
-        self.now = int(time.time()) - _HEAD_START_S
+        self.steps = 0
+        self.started = int(time.time()) - _HEAD_START_S
+        self.unreported = False  # Whether the last question's outcome is still to come.
         self.asked = Step(Action.ASK)  # The last question.
         self.answer = Answer(True)  # The service's answer to it.
         self.approved = False  # Whether there is an approved authorisation.
@@ -70,6 +77,10 @@ class Payment(ABC):
         return 0 if self.closed else max(self.total - self.captured, 0)
 
     @property
+    def now(self) -> int:
+        return self.started + self.steps
+
+    @property
     def time(self) -> datetime:
         return datetime.fromtimestamp(self.now, UTC)
 
@@ -80,10 +91,10 @@ class Payment(ABC):
     def _take(self, step: Step) -> list[Delivery]:
         if step.action in self.lacks:
             raise ValueError(f"{self.processor.title()} has no message for `{step.action}`.")
-        self.now += 1
+        self.steps += 1
         action, amount = step.action, step.amount or 0
         if action in QUESTIONS:
-            self.asked, self.answer = step, Answer(True)
+            self.asked, self.answer, self.unreported = step, Answer(True), True
             return [self.ask(step)]
         if action in (Action.CONFIRM, Action.APPROVE, Action.DECLINE):
             return self._decide(step)
@@ -101,6 +112,9 @@ class Payment(ABC):
         return self.happen(Step(action, amount, step.final), held - self.held)
 
     def _decide(self, step: Step) -> list[Delivery]:
+        if not self.unreported:  # The service was never asked.
+            self.asked, self.answer = Step(Action.ASK_MORE if self.approved else Action.ASK), Answer(True)
+        self.unreported = False
         question, confirms = self.asked.action, step.action == Action.CONFIRM
         approved = self.answer.approved if confirms else step.action == Action.APPROVE
         amount = (confirms and self.answer.amount) or step.amount or self.asked.amount or 0

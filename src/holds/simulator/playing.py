@@ -8,7 +8,7 @@ from msgspec import Struct
 from holds.simulator.lifecycle import Action, Step
 from holds.simulator.payment import Answer, Delivery, Payment
 
-_ANSWERED = (200, 402)
+_ANSWERED = (200, 402, 409)
 
 
 class Played(Struct):

@@ -11,4 +11,4 @@ async def health(node: Node) -> dict[str, str]:
     """Check that this node can take writes."""
     if node.engine.obstacle:
         raise Refusal(Code.UNAVAILABLE, node.engine.obstacle)
-    return {"status": "ok"}
+    return {"status": "ok", "processor_mode": "live" if node.live else "test"}
