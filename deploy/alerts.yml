@@ -75,3 +75,58 @@ groups:
         annotations:
           summary: "A processor's message has waited for {{ $value | humanizeDuration }}."
           description: Balances lack it until it is applied. /console/inbox says what it waits for.
+
+      - alert: HoldsOutOfBalance
+        expr: min(holds_ledger_balanced) == 0
+        for: 1m
+        labels: {severity: page}
+        annotations:
+          summary: The trial balance does not come to zero.
+          description: Run `holds verify`, which names the first bad row or snapshot.
+
+      - alert: HoldsSealBehind
+        expr: max(holds_seal_lag_seconds) > 60
+        for: 2m
+        labels: {severity: page}
+        annotations:
+          summary: "Records have waited {{ $value | humanizeDuration }} to be sealed."
+          description: Events, proofs and snapshots wait with them. Look for the sealer in the logs.
+
+      - alert: HoldsSealUnsigned
+        expr: min(holds_seal_signed) == 0 and max(holds_sealed_records) > 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: Checkpoints are not being signed.
+          description: Either no signing key is set, or the sealer has seen history change and says so in the logs.
+
+      - alert: HoldsCacheBypassed
+        expr: holds_cache_current == 0
+        for: 10m
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $labels.instance }} finds Redis away or behind."
+          description: Answers are still right, but PostgreSQL serves every read.
+
+      - alert: HoldsSuspenseNotCleared
+        expr: max(holds_suspense_open_items) > 0
+        for: 2d
+        labels: {severity: ticket}
+        annotations:
+          summary: "Suspense has not been empty for two days, and has {{ $value }} open items."
+          description: /console/suspense lists them, with suggested matches.
+
+      - alert: HoldsOverdraftsRising
+        expr: max(holds_overdrawn_accounts) - max(holds_overdrawn_accounts offset 1h) > 10
+        labels: {severity: ticket}
+        annotations:
+          summary: "{{ $value }} more accounts are overdrawn than an hour ago."
+          description: A processor may be approving in our place. See /console/exceptions.
+
+      - alert: HoldsPaymentFileWaiting
+        expr: max(holds_uncollected_files) > 0
+        for: 12h
+        labels: {severity: ticket}
+        annotations:
+          summary: A payment file has not been collected, so its merchants are not being paid.
+          description: Download it from /console/settlements, and send it to the bank.

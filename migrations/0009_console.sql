@@ -1,4 +1,4 @@
--- What the console's charts are drawn from. None of it is the record: it may be emptied at any time.
+-- The console, and what its charts are drawn from. None of it is the record: it may be emptied at any time.
 
 -- Requests of all nodes, by the minute and by the hour.
 CREATE TABLE traffic (
@@ -21,3 +21,29 @@ CREATE TABLE reading (
     label      text COLLATE "C" NOT NULL,
     PRIMARY KEY (span_s, started_at, name, label)
 ) WITH (fillfactor = 70);
+
+-- Who is logged in. A session has the scopes of its key, for as long as the key is not revoked.
+CREATE TABLE console_session (
+    began_at   timestamptz NOT NULL DEFAULT now(),
+    used_at    timestamptz NOT NULL DEFAULT now(),
+    digest     bytea PRIMARY KEY,  -- SHA-256 of the cookie.
+    key_digest bytea NOT NULL
+);
+
+-- One row per submitted form, so that a second click finds the first one's result. Kept for a day.
+CREATE TABLE console_action (
+    id       uuid PRIMARY KEY,
+    began_at timestamptz NOT NULL DEFAULT now(),
+    actor    text NOT NULL,
+    notice   text,  -- Null, like `location`, while it runs.
+    location text
+);
+
+CREATE INDEX console_action_began ON console_action (began_at);
+
+-- For finding declines. An approval is in neither index, and so pays for neither.
+CREATE INDEX reservation_declined ON reservation (id) WHERE declined IS NOT NULL;
+CREATE INDEX reservation_unposted_ref ON reservation (external_ref) WHERE external_ref IS NOT NULL AND NOT posted;
+
+-- The accounts that have ever been overdrawn.
+CREATE INDEX exception_overdrawn ON exception (account_id) WHERE reason = 'insufficient_funds';

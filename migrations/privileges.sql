@@ -44,8 +44,8 @@ GRANT SELECT ON audit_log, audit_month TO holds_service;
 REVOKE EXECUTE ON FUNCTION append_audit, remove_audit_month FROM PUBLIC;
 GRANT EXECUTE ON FUNCTION append_audit, remove_audit_month TO holds_service;
 
--- The console's charts.
-GRANT SELECT, INSERT, UPDATE, DELETE ON traffic, reading TO holds_service;
+-- The console.
+GRANT SELECT, INSERT, UPDATE, DELETE ON traffic, reading, console_session, console_action TO holds_service;
 
 -- The feed. Its snapshots and tree nodes can be made again.
 GRANT SELECT, INSERT ON feed_commit, feed_checkpoint TO holds_service;

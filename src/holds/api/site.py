@@ -21,6 +21,7 @@ from holds.api.routes.common import check_query, respond
 from holds.api.routes.health import health
 from holds.api.routes.metrics import metrics
 from holds.api.wire import failure
+from holds.console import site as console
 from holds.jobs import JOBS
 from holds.jobs.election import run_elected
 from holds.metrics.history import TrafficWriter
@@ -40,6 +41,7 @@ def create_app() -> Front:
                 health,
                 *reference.ROUTES,
                 metrics,
+                console.router(),
                 Router("/v1", route_handlers=routes.V1, guards=[check_query]),
             ],
             guards=[check_access],
@@ -97,4 +99,6 @@ def _problem(request: Request[Any, Any, Any], error: Exception) -> Response[byte
             error = invalid(error.__cause__ or error.detail)
     outcome, caller = failure(error), request.state.get("caller")
     record_refusal(request.app.state.node, request.scope, outcome.status, caller and caller.actor)
+    if console.owns(request.scope["path"]):
+        return console.error_page(request, outcome.body)
     return respond(outcome)

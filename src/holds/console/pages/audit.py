@@ -1,0 +1,19 @@
+"""The audit log."""
+
+from litestar import get
+
+from holds.access.scopes import Scope
+from holds.console.rendering import Answer
+from holds.console.visit import Visit
+from holds.queries.audit import list_audit
+
+
+@get("/audit")
+async def audit(visit: Visit) -> Answer:
+    visit.caller.require(Scope.ADMIN)
+    actor = visit.text("actor")
+    async with visit.node.pool.acquire() as db:
+        return visit.page("audit", actor=actor, page=await list_audit(db, visit.window, actor))
+
+
+ROUTES = [audit]

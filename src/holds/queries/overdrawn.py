@@ -1,0 +1,30 @@
+"""Accounts that are past their credit limit. Only a forced command can take one there, and that is noted."""
+
+from msgspec import Struct
+
+from holds.db.connections import Connection
+from holds.queries.paging import Page, Window, fetch_page
+
+OVERDRAWN = """
+SELECT forced.account_id AS id, a.name, a.currency, a.status, a.credit_limit, last.available_after
+FROM (SELECT DISTINCT account_id FROM exception WHERE reason = 'insufficient_funds') forced,
+LATERAL (SELECT * FROM ledger_account WHERE id = forced.account_id OFFSET 0) a,
+LATERAL (
+    SELECT available_after FROM ledger_entry
+    WHERE account_id = a.id AND available_after IS NOT NULL ORDER BY sequence DESC LIMIT 1
+) last
+WHERE last.available_after + a.credit_limit < 0
+"""
+
+
+class Overdrawn(Struct):
+    account: str
+    currency: str
+    status: str
+    credit_limit: int
+    available: int
+
+
+async def list_overdrawn(connection: Connection, window: Window) -> Page[Overdrawn]:
+    rows, cursor = await fetch_page(connection, window, OVERDRAWN)
+    return Page([Overdrawn(*row[1:]) for row in rows], cursor)
