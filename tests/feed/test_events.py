@@ -139,3 +139,20 @@ async def test_pages_of_any_size_give_the_same_events(node, monkeypatch):
             event for event in whole if event.type == "hold.declined"
         ]
         assert await events.read_events(connection, {int(event.id) for event in whole[2:9]}) == whole[2:9]
+
+
+def test_a_payout_is_an_event(serve):
+    api, iban = serve(), "DE89370400440532013000"
+    expect(
+        api.do("/v1/bank-accounts", id="main", currency="EUR", name="Us", iban=iban, bic="COBADEFFXXX"), 201
+    )
+    expect(api.do("/v1/merchants", id="shop", currency="EUR", name="Shop", iban="NL91ABNA0417164300"), 201)
+    expect(
+        api.authorize(api.account(500, "EUR"), 500, currency="EUR", merchant={"id": "shop"}, capture=True),
+        201,
+    )
+    assert api.do("/v1/settlements").is_success
+    [payout] = api.all("/v1/payouts")
+    [event] = eventually(lambda: read(api, "", type="payout.*")[0])
+    assert (event["type"], event["data"]["id"]) == ("payout.created", payout["id"])
+    assert event["data"]["end_to_end_id"] == payout["end_to_end_id"]

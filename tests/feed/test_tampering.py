@@ -192,6 +192,19 @@ async def test_a_running_sealer_does_not_sign_a_rewritten_history(node, database
     assert "no longer the one that was signed" in caplog.text
 
 
+async def test_a_new_sealer_does_not_sign_under_a_borrowed_signature(node, database, sealer, key):
+    await tamper(
+        database, f"CREATE TABLE head AS TABLE feed_head; UPDATE ledger_transaction SET actor = 'x'; {UNSEAL}"
+    )
+    await catch_up(node)
+    await tamper(
+        database, "UPDATE feed_head SET (public_key, signature) = (SELECT public_key, signature FROM head)"
+    )
+    await deposit_many(node, "ann", 1)
+    await catch_up(node, Sealer(key, replicated=False))
+    assert (await head(node)).signature is None
+
+
 async def test_a_history_that_was_cut_short_is_caught(node, database, sealer, key):
     earlier = await head(node)
     await tamper(database, "CREATE TABLE head AS TABLE feed_head")

@@ -76,6 +76,10 @@ def test_a_silent_endpoint_delays_no_other(api, subscribe):
             eventually(lambda: about(hook, account))  # noqa: B023
         expect(api.get(f"{ENDPOINTS}/{stuck['id']}"), 200, after=stuck["after"], retrying=0)
 
+        # A new address takes over without waiting for the requests that hang.
+        expect(api.patch(f"{ENDPOINTS}/{stuck['id']}", json={"url": hook.url}), 200)
+        eventually(lambda: len(about(hook, account)) == 2)
+
 
 def test_a_receiver_that_is_gone_is_disabled_and_loses_nothing(api, subscribe):
     status = 410

@@ -17,7 +17,7 @@ import msgspec
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
-from holds.db.connections import Connection, DatabaseUnavailable, Pool
+from holds.db.connections import OUTAGES, Connection, Pool
 from holds.feed.barrier import confirm
 from holds.settings import SettingsError
 
@@ -51,7 +51,7 @@ _PROGRESS = f"""
 SELECT ({_NAMESPACE}), size, least(statement_timestamp(), (
     SELECT min(coalesce((SELECT recorded_at FROM ledger_transaction WHERE id = first_id),
                         (SELECT recorded_at FROM reservation WHERE id = first_id)))
-    FROM (SELECT first_id FROM feed_queue ORDER BY first_id LIMIT 1) oldest
+    FROM (SELECT first_id FROM feed_queue ORDER BY first_id LIMIT 32) oldest
 )) FROM feed_head
 """
 _TOUCHED = """
@@ -145,11 +145,7 @@ class Cache:
 
         async with self._pool.acquire() as connection:
             model = await build(connection, await connection.fetchval("SELECT clock_timestamp()"))
-            try:
-                await confirm(connection, self._replicated and bool(found))
-            except DatabaseUnavailable:
-                return model
-        if found:
+        if found and await self._confirmed():
             stored = name, type.__name__, _microseconds(model.as_of), msgspec.json.encode(model), KEEP_S
             await self._call(READ_TIMEOUT_S, _STORE, state_key, generation, position, *stored)
         return model
@@ -189,6 +185,14 @@ class Cache:
             return False
         state_key, _ = await self._identify()
         return await self._call(PUBLISH_TIMEOUT_S, "return redis.call('DEL', KEYS[1])", state_key) is not None
+
+    async def _confirmed(self) -> bool:
+        try:
+            async with self._pool.acquire() as connection:
+                await confirm(connection, self._replicated)
+        except OUTAGES:
+            return False
+        return True
 
     async def _identify(self) -> tuple[str, datetime]:
         """The state's key, and the time by the database's clock, which is the only one that is compared."""

@@ -32,6 +32,7 @@ LAST_RETRY_S = 3_600.0
 
 _GONE = "HTTP 410"
 
+_ACTIVE = "SELECT id, url FROM webhook_endpoint WHERE status = 'active'"
 _DUE = f"""
 SELECT * FROM (
     SELECT e.id, url, event_types, cursor, h.ledger::text,
@@ -84,27 +85,30 @@ def signed_headers(secrets: list[str], id: str, body: bytes) -> dict[str, str]:
 class Courier:
     def __init__(self, pool: Pool, *, replicated: bool) -> None:
         self._pool, self._replicated = pool, replicated
-        self._tasks: dict[int, asyncio.Task[None]] = {}
+        self._tasks: dict[tuple[int, str], asyncio.Task[None]] = {}  # By endpoint and address.
         self._tls = httpx.create_ssl_context()
 
     async def dispatch(self) -> None:
-        """Starts on each endpoint that has something due. It waits for none of them."""
+        """Starts on each endpoint with something due, and stops on any that is gone, without waiting."""
         async with self._pool.acquire() as connection:
-            due = await connection.fetch(_DUE, None, RETRYING_MAX)
-        self._tasks = {id: task for id, task in self._tasks.items() if not task.done()}
-        for id in {endpoint["id"] for endpoint in due}.difference(self._tasks):
-            self._tasks[id] = asyncio.create_task(self._serve(id))
+            active = set(map(tuple, await connection.fetch(_ACTIVE)))
+            due = await connection.fetch(_DUE, None, RETRYING_MAX) if active else []
+        self._tasks = {target: task for target, task in self._tasks.items() if not task.done()}
+        for target in self._tasks.keys() - active:
+            self._tasks[target].cancel()
+        for id, url in {(endpoint["id"], endpoint["url"]) for endpoint in due}.difference(self._tasks):
+            self._tasks[id, url] = asyncio.create_task(self._serve(id, url))
 
     async def close(self) -> None:
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    async def _serve(self, id: int) -> None:
+    async def _serve(self, id: int, url: str) -> None:
         # No redirects and no proxies: an event goes only where an administrator said.
         async with httpx.AsyncClient(verify=self._tls, trust_env=False, timeout=None) as client:
             try:
-                while await self._round(client, id):
+                while await self._round(client, id, url):
                     pass
             except OUTAGES as error:
                 log.warning("Webhook endpoint %d will be served later: %s", id, error)
@@ -113,10 +117,10 @@ class Courier:
                 log.exception("Webhook endpoint %d could not be served", id)
                 await asyncio.sleep(FIRST_RETRY_S)
 
-    async def _round(self, client: httpx.AsyncClient, id: int) -> bool:
+    async def _round(self, client: httpx.AsyncClient, id: int, url: str) -> bool:
         async with self._pool.acquire() as connection:
             endpoint = await connection.fetchrow(_DUE, id, RETRYING_MAX)
-            if not endpoint:
+            if not endpoint or endpoint["url"] != url:
                 return False
             attempts: dict[int, int] = dict(endpoint["retries"] or ())
             events, cursor = await read_events(connection, attempts), endpoint["cursor"]
@@ -132,7 +136,7 @@ class Courier:
         async with self._pool.acquire() as connection:
             await connection.execute(
                 _RECORD,
-                *(id, endpoint["url"], endpoint["cursor"], cursor, _GONE in errors.values()),
+                *(id, url, endpoint["cursor"], cursor, _GONE in errors.values()),
                 list(attempts.keys() - errors.keys()),
                 *(list(errors), list(map(wait_s, counts)), counts, list(errors.values())),
             )

@@ -18,7 +18,7 @@ from holds.outcomes import Code, Refusal
 from holds.parsing import convert, invalid
 from holds.queries.paging import Page, Window
 
-ENDPOINTS_MAX = 50
+ENDPOINTS_MAX = 20
 OLD_SECRET_HOURS = 24
 
 _VIEWS = """

@@ -80,6 +80,10 @@ def _write_new_key(path: Path, retired: bytes) -> None:
     try:
         # A temporary file is readable by its owner alone, and a reader never sees half of it.
         with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
+            if retired:  # Rotated by root, it must stay readable by the service.
+                old = path.stat()
+                os.fchown(draft.fileno(), old.st_uid, old.st_gid)
+                os.fchmod(draft.fileno(), old.st_mode & 0o660)
             draft.write(key + retired)
             draft.flush()
             os.fsync(draft.fileno())

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 import msgspec
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from holds.db import durability
 from holds.db.connections import Connection
@@ -21,6 +22,7 @@ ROUND_RECORDS_MAX = 5_000
 TILE_LEVEL = 6  # The lowest level of the tree that is stored.
 FINGERPRINT_BYTES = 4
 
+_WAITING = "SELECT min(first_id) FROM feed_queue"
 # Ids rise along each account's history, and so do commits, so order of id keeps each account's order.
 _TAKE = """
 DELETE FROM feed_queue WHERE first_id = ANY (ARRAY(
@@ -57,21 +59,23 @@ class Sealer:
         self._keys = read_signing_keys(key_file) if key_file else Keys(None, ())
         self._key_stamp: tuple[int, int] | None = None
         self._reader = Reader()
-        self._signed: Checkpoint | None = None  # The last that it signed.
+        self._signed: Checkpoint | None = None  # The latest that it has seen signed by its own keys.
         self._refusing = False
 
     async def seal(self, connection: Connection) -> bool:
         """One round. Returns whether more may be waiting."""
         self._reload_keys()
+        # An idle ledger is only read: locking its head would write to the log.
+        if not await connection.fetchval(_WAITING):
+            head, edge = await read_head(connection)
+            key = self._key_for(head, edge)
+            if not key or key.public_key().public_bytes_raw() == head.public_key:
+                return False
+
         await connection.execute("BEGIN")
         head, edge = await read_head(connection, lock=True)
+        key, tree = self._key_for(head, edge), Tree(head.size, edge)
         waiting = sorted(map(tuple, await connection.fetch(_TAKE, ROUND_RECORDS_MAX)))
-        tree = Tree(head.size, edge)
-        key = self._keys.private if self._may_sign(head, tree) else None
-        if not waiting and (not key or key.public_key().public_bytes_raw() == head.public_key):
-            await connection.execute("ROLLBACK")
-            return False
-
         spans = numbered(head.size, waiting)
         hashes = leaf_hashes(await self._reader.read(connection, spans))
         nodes = tree.extend(hashes, TILE_LEVEL)
@@ -92,24 +96,27 @@ class Sealer:
             self._signed = checkpoint
         return len(hashes) >= ROUND_RECORDS_MAX
 
-    def _may_sign(self, head: Checkpoint, tree: Tree) -> bool:
+    def _key_for(self, head: Checkpoint, edge: list[bytes]) -> Ed25519PrivateKey | None:
         """Whoever rewrites the history under a running sealer must not get its signature on the result."""
-        last = self._signed
-        if last is None and self._keys.private and head.public_key in self._keys.public:
-            last = self._signed = head
-        if last is None or self._refusing:
-            return not self._refusing
-        if tree.root == head.root and (
-            head == last or (head.size >= last.size and not head.objection(self._keys.public))
-        ):
-            return True
+        key, last = self._keys.private, self._signed
+        if not key or self._refusing:
+            return None
+        if last is None and head.public_key not in self._keys.public:
+            if head.size:
+                log.warning("Signing a history of %d records that this key file had not signed.", head.size)
+            return key
+        last = last or head
+        intact = head == self._signed or (head.size >= last.size and not head.objection(self._keys.public))
+        if intact and Tree(head.size, edge).root == head.root:
+            self._signed = head
+            return key
         self._refusing = True
         log.error(
             "The ledger's history is no longer the one that was signed, so checkpoints are unsigned until a"
             " restart. Save this checkpoint and run `holds verify --checkpoint FILE`: %s",
             msgspec.json.encode(last).decode(),
         )
-        return False
+        return None
 
     def _reload_keys(self) -> None:
         """So that a rotation needs no restart."""

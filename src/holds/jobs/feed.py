@@ -69,7 +69,7 @@ def feed_process() -> Iterator[None]:
 
     def keep_running() -> None:
         while not stopping.is_set():
-            command = [sys.executable, "-m", __name__]
+            command = [sys.executable, "-P", "-m", __name__]
             with subprocess.Popen(command, stdin=subprocess.PIPE, process_group=0) as process:
                 while not stopping.wait(RESTART_S) and process.poll() is None:
                     pass

@@ -16,7 +16,8 @@ from holds.ledger.accounts import Account
 _NO_END = 2**63 - 1
 
 # Each has the entries of the transactions with ids from `low` and below `high`, under their subjects.
-# `counts` is true once for each account that a transaction touches.
+# `counts` is true once for each account that a transaction touches. LATERAL leaves the planner no way to
+# go wrong on the newest rows, of which its statistics know nothing.
 LINE_ENTRIES = """
 SELECT CASE WHEN e.sequence IS NOT NULL THEN 'customers:' || e.currency ELSE coalesce((
            SELECT CASE WHEN a.name LIKE 'merchant:%' THEN 'merchants:' || a.currency ELSE a.name END
@@ -24,8 +25,8 @@ SELECT CASE WHEN e.sequence IS NOT NULL THEN 'customers:' || e.currency ELSE coa
        ), 'missing') END AS subject,
        e.currency, e.amount, e.held, e.sequence IS NULL OR e.available_after IS NOT NULL AS counts,
        t.type, t.occurred_at, t.recorded_at
-FROM ledger_entry e JOIN ledger_transaction t ON t.id = e.transaction_id
-WHERE e.transaction_id >= {low} AND e.transaction_id < {high} AND t.id >= {low} AND t.id < {high}
+FROM ledger_transaction t, LATERAL (SELECT * FROM ledger_entry WHERE transaction_id = t.id OFFSET 0) e
+WHERE t.id >= {low} AND t.id < {high}
 """
 ACCOUNT_ENTRIES = """
 SELECT {subject} AS subject, e.currency, e.amount, e.held, true AS counts, t.*
@@ -144,7 +145,6 @@ async def _sums(
         for stretch in row["open_stretches"] or ():
             stretches[stretch].add(row["subject"])
 
-    # The tail and the stretches are read in one snapshot each, and hold whole transactions.
     tail = max((row["upto_id"] for row in snapshots), default=0), _NO_END
     query, which = (_ACCOUNT_SUMS, (account.name, account.id)) if account else (_LINE_SUMS, ())
     for stretch in (*stretches, tail):

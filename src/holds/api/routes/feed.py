@@ -6,6 +6,7 @@ from litestar import get
 from msgspec import Meta
 
 from holds.api.routes.common import PAGE_ROWS_MAX, Query, found
+from holds.db.connections import DatabaseUnavailable
 from holds.feed.checkpoints import Checkpoint
 from holds.feed.event_types import matching_types
 from holds.feed.events import EventPage, latest_cursor, list_events
@@ -33,7 +34,7 @@ async def get_events(node: Node, query: EventFilter) -> EventPage:
         raise invalid(f"`type`: {error}.") from None
     async with node.pool.acquire() as connection:
         after = await latest_cursor(connection) if query.after == "now" else int(query.after or 0)
-        return await list_events(connection, after, query.limit, types, node.settings.replicated)
+        return await list_events(connection, after, query.limit, types, _replicated(node))
 
 
 @get("/transactions/{id:str}/proof")
@@ -42,14 +43,21 @@ async def get_proof(node: Node, id: str) -> Proof:
 
     `holds verify-proof` checks the answer offline.
     """
-    return await prove(node.pool, found(record_id(id), "transaction"), node.settings.replicated)
+    return await prove(node.pool, found(record_id(id), "transaction"), _replicated(node))
 
 
 @get("/checkpoint")
 async def get_checkpoint(node: Node) -> Checkpoint:
     """Read the latest checkpoint."""
     async with node.pool.acquire() as connection:
-        return await latest_checkpoint(connection, node.settings.replicated)
+        return await latest_checkpoint(connection, _replicated(node))
+
+
+def _replicated(node: Node) -> bool:
+    """Refuses at once while the standby is known to be silent, instead of waiting for it."""
+    if node.engine.obstacle:
+        raise DatabaseUnavailable(node.engine.obstacle)
+    return node.settings.replicated
 
 
 ROUTES = [get_events, get_proof, get_checkpoint]
