@@ -45,6 +45,12 @@ COMMANDS = {
             "statement.xml",
             "--dry-run --date-order dmy export.csv",
         ),
+        "import": Entry(
+            "importing:import_",
+            "Move an existing programme in, from CSV files.",
+            "--as-of 2024-07-01T00:00:00Z --accounts accounts.csv --cards cards.csv --holds holds.csv",
+            "--as-of 2024-07-01T00:00:00Z --balances balances.csv --units minor --dry-run",
+        ),
         "export": Entry(
             "export:export",
             "Write the journal as CSV or JSON Lines.",

@@ -44,6 +44,8 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
         return None, Outcome(201, None)
 
     if hold.account.as_of and is_included(hold.account, command.occurred_at):
+        if command.held is not None:  # The imported figure is newer.
+            return None, Outcome(201, None)
         state = evaluate(hold.facts, book.now) if hold.facts else State(book.now, book.now)
         fact = _draft(book, hold, card, command, state, actor)
         outcome = record_earlier(book, hold, command, fact, state)

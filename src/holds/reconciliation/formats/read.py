@@ -63,6 +63,11 @@ def read_file(data: bytes, options: ReadOptions | None = None, token_map: bytes 
 
 
 def _decode(data: bytes, options: ReadOptions) -> str | Pages:
+    text = decode_text(data, options)
+    return json_pages.parse(text) if _JSON_START.match(text) else text
+
+
+def decode_text(data: bytes, options: ReadOptions) -> str:
     try:
         text = data.decode(options.encoding).removeprefix("\N{BYTE ORDER MARK}")
     except LookupError as error:
@@ -76,7 +81,7 @@ def _decode(data: bytes, options: ReadOptions) -> str | Pages:
         raise FileError("the file is empty")
     if "\0" in text or "\\u0000" in text:
         raise FileError("the file has NUL characters; if it is UTF-16 text, set the option encoding=utf-16")
-    return json_pages.parse(text) if _JSON_START.match(text) else text
+    return text
 
 
 def _recognise(source: str | Pages, options: ReadOptions) -> Format:

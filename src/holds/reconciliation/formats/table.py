@@ -49,6 +49,14 @@ def simplify(text: str) -> str:
     return re.sub("[^a-z0-9]", "", anyascii(text).lower())
 
 
+def is_blank(cell: str) -> bool:
+    return cell.lower() in _NO_VALUE
+
+
+def is_total(cell: str) -> bool:
+    return simplify(cell) in _TOTALS
+
+
 class Table:
     def __init__(self, header: list[str], layout: Layout, options: ReadOptions) -> None:
         self.header = header
@@ -61,7 +69,7 @@ class Table:
     def _find_columns(self, layout: Layout) -> None:
         mapping = _parse_mapping(self.options.columns)
         full_names = [simplify(heading) for heading in self.header]
-        names = [simplify(_split_heading(heading)[0]) for heading in self.header]
+        names = [simplify(split_heading(heading)[0]) for heading in self.header]
         for field, heading in mapping.items():
             if found := [i for i, name in enumerate(full_names) if name and name == simplify(heading)]:
                 self.columns[field] = found
@@ -101,7 +109,7 @@ class Table:
         if not found:
             return ""
         text = row.cells[found[0]] if len(found) == 1 else " ".join(row.cells[i] for i in found).strip()
-        return "" if text.lower() in _NO_VALUE else text
+        return "" if is_blank(text) else text
 
     def is_note(self, row: Row) -> bool:
         """Whether a row is a total or a remark. A dated row never is: Total also sells petrol."""
@@ -109,7 +117,7 @@ class Table:
             return False
         filled = [cell for cell in row.cells if cell]
         is_remark = len(filled) == 1 and not _FIGURES.search(filled[0])
-        return is_remark or any(simplify(cell) in _TOTALS for cell in filled)
+        return is_remark or any(map(is_total, filled))
 
     def _cells(self, fields: Sequence[str]) -> Iterator[spelling.Cell]:
         return ((row.place, text) for row in self.rows for field in fields if (text := self.text(row, field)))
@@ -123,7 +131,7 @@ class Table:
         """Each row's currency, and its amounts in these fields."""
         numbers = spelling.read_amounts(self._cells(fields), self.options.decimal_mark)
         headings = [self.header[index] for field in fields for index in self.columns.get(field, ())]
-        in_header = [named for heading in headings if (named := _split_heading(heading)[1])]
+        in_header = [named for heading in headings if (named := split_heading(heading)[1])]
         in_cells = {text: named for text in numbers if (named := spelling.currencies_named(text))}
         # A line such as the closing balance often leaves the currency to the rest of the table.
         in_column = {text.upper() for _, text in self._cells(["currency"])}
@@ -152,7 +160,7 @@ def _currency(stated: str | None, marks: list[tuple[str, ...]]) -> str:
     return currency
 
 
-def _split_heading(heading: str) -> tuple[str, tuple[str, ...]]:
+def split_heading(heading: str) -> tuple[str, tuple[str, ...]]:
     """Takes the currency off a heading such as "Amount (EUR)"."""
     if match := _HEADING_CURRENCY.search(heading[-20:]):
         named = spelling.currencies_named(match[1])
