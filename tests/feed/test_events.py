@@ -141,12 +141,23 @@ async def test_pages_of_any_size_give_the_same_events(node, monkeypatch):
         assert await events.read_events(connection, {int(event.id) for event in whole[2:9]}) == whole[2:9]
 
 
-def test_a_payout_is_an_event(serve):
+def test_a_payout_is_an_event_and_shows_in_the_merchant_s_totals(serve):
     api, iban = serve(), "DE89370400440532013000"
     expect(
         api.do("/v1/bank-accounts", id="main", currency="EUR", name="Us", iban=iban, bic="COBADEFFXXX"), 201
     )
-    expect(api.do("/v1/merchants", id="shop", currency="EUR", name="Shop", iban="NL91ABNA0417164300"), 201)
+    expect(
+        api.do(
+            "/v1/merchants",
+            id="shop",
+            currency="EUR",
+            name="Shop",
+            reserve_bps=1_000,
+            reserve_days=30,
+            iban="NL91ABNA0417164300",
+        ),
+        201,
+    )
     expect(
         api.authorize(api.account(500, "EUR"), 500, currency="EUR", merchant={"id": "shop"}, capture=True),
         201,
@@ -156,3 +167,5 @@ def test_a_payout_is_an_event(serve):
     [event] = eventually(lambda: read(api, "", type="payout.*")[0])
     assert (event["type"], event["data"]["id"]) == ("payout.created", payout["id"])
     assert event["data"]["end_to_end_id"] == payout["end_to_end_id"]
+    totals = expect(api.get("/v1/merchants/shop/totals"), 200, payable=0, reserve=50)
+    assert totals["by_type"]["payout"] == {"count": 1, "posted": -450, "held": 0}

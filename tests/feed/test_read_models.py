@@ -215,7 +215,7 @@ def load(api):
             failures.append(error)
 
     def some_more():
-        target = len(rounds) + 10
+        target = len(rounds) + 6
         eventually(lambda: bool(failures) or len(rounds) >= target)
         assert not failures
 

@@ -5,11 +5,9 @@ tried again, so that the rest go on. When too many are set aside the cursor wait
 """
 
 import asyncio
-import hmac
 import logging
 import random
 import time
-from base64 import b64decode, b64encode
 from collections.abc import Iterator
 
 import httpx
@@ -19,6 +17,7 @@ from asyncpg import Record
 from holds.db.connections import OUTAGES, Pool
 from holds.feed.event_types import matching_types
 from holds.feed.events import SLOTS, Event, list_events, read_events
+from holds.processors.standard_webhooks import signature, signing_key
 
 log = logging.getLogger(__name__)
 
@@ -72,13 +71,14 @@ def wait_s(attempts: int) -> float:
 
 def signed_headers(secrets: list[str], id: str, body: bytes) -> dict[str, str]:
     now = str(int(time.time()))
-    message = f"{id}.{now}.".encode() + body
-    digests = (hmac.digest(b64decode(secret.removeprefix("whsec_")), message, "sha256") for secret in secrets)
+    keys = (signing_key("endpoint", secret) for secret in secrets)
     return {
         "content-type": "application/json",
         "webhook-id": id,
         "webhook-timestamp": now,
-        "webhook-signature": " ".join(f"v1,{b64encode(digest).decode()}" for digest in digests),
+        "webhook-signature": " ".join(
+            signature(key, id.encode(), now.encode(), body).decode() for key in keys
+        ),
     }
 
 

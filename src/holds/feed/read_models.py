@@ -9,7 +9,7 @@ from holds.db.connections import Connection
 from holds.feed.cache import TOTALS, Cache, Model
 from holds.ledger.accounts import Account, is_customer
 from holds.outcomes import Code, HoldView, Refusal
-from holds.queries.balances import Balance, balance, find_account
+from holds.queries.balances import Balance, balance, find_account, reserve
 from holds.queries.holds import read_holds
 from holds.queries.snapshots import Sums, Turnover, account_sums, line_sums
 from holds.queries.transactions import StatementLine, recent_lines
@@ -79,8 +79,10 @@ async def account_summary(cache: Cache, name: str) -> AccountSummary:
 
 async def merchant_totals(cache: Cache, id: str) -> MerchantTotals:
     async def build(connection: Connection, now: datetime) -> MerchantTotals:
-        sums = await account_sums(connection, await _account(connection, f"merchant:{id}", "merchant"))
-        return MerchantTotals(id, sums.currency, sums.posted - sums.held, sums.held, sums.by_type, as_of=now)
+        async with connection.transaction(isolation="repeatable_read", readonly=True):
+            account = await _account(connection, f"merchant:{id}", "merchant")
+            sums, kept = await account_sums(connection, account), await reserve(connection, account)
+        return MerchantTotals(id, sums.currency, sums.posted, kept, sums.by_type, as_of=now)
 
     return await cache.read(f"merchant:{id}", MerchantTotals, build)
 

@@ -94,8 +94,13 @@ async def merchant_balance(
     if not (account := await find_account(connection, f"merchant:{id}")):
         return None
     owed = await balance(connection, account, at, known_at)
-    reserve = await connection.fetchval(_RESERVE, account.id, at, known_at)
-    return MerchantBalance(id, owed.currency, owed.posted, int(reserve))
+    return MerchantBalance(id, owed.currency, owed.posted, await reserve(connection, account, at, known_at))
+
+
+async def reserve(
+    connection: Connection, merchant: Account, at: datetime | None = None, known_at: datetime | None = None
+) -> int:
+    return int(await connection.fetchval(_RESERVE, merchant.id, at, known_at))
 
 
 async def trial_balance(
