@@ -37,8 +37,10 @@ class Holds:
         self._environment.pop("HOLDS_REDIS_URL", None)
         self._environment |= settings
 
-    def run(self, command: str) -> None:
-        done = subprocess.run([HOLDS, command], env=self._environment, capture_output=True, text=True)
+    def run(self, command: str, *options: str) -> None:
+        done = subprocess.run(
+            [HOLDS, command, *options], env=self._environment, capture_output=True, text=True
+        )
         if done.returncode != 0:
             raise BenchmarkError(f"holds {command} failed:\n{done.stdout}{done.stderr}")
 

@@ -50,9 +50,9 @@ async def follow_feed(settings: Settings) -> None:
 
         jobs = (
             Job("seals", seal, 0.25),
-            Job("snapshots", snapshot, 0.25),
+            Job("snapshots", snapshot, 0.5),
             Job("read models", publish, 0.25),
-            Job("webhooks", deliver, 0.25),
+            Job("webhooks", deliver, 0.5),
         )
         gc.freeze()
         gc.set_threshold(200_000)
