@@ -44,6 +44,7 @@ class Matching(Action, kw_only=True):
 
 
 async def match(desk: Desk, id: int | None, request: Matching) -> Item:
+    """Match an open item with a payout, a payment file, a transaction or a processor's day."""
     line = await _open_line(desk, id)
     found = await _target(desk.connection, line, request)
     if isinstance(found, str):
@@ -61,7 +62,7 @@ async def match(desk: Desk, id: int | None, request: Matching) -> Item:
 
 
 async def assign(desk: Desk, id: int | None, request: Assignment) -> Item:
-    """Gives the item's money to an account or, for a debit, takes it from there."""
+    """Give an open item's money to an account or, for a debit, take it from there."""
     if request.account.startswith("bank:") or internal_currency(request.account):
         raise invalid("`account` cannot be a bank account, suspense, the reserve or payouts in transit.")
     line = await _open_line(desk, id)
@@ -71,6 +72,7 @@ async def assign(desk: Desk, id: int | None, request: Assignment) -> Item:
 
 
 async def write_off(desk: Desk, id: int | None, request: Action) -> Item:
+    """Write an open item off to `system:losses`."""
     line = await _open_line(desk, id)
     losses = f"system:losses:{line.currency}"
     found = Match("suspense_written_off", f"account {losses}", [(losses, line.amount)], status="written_off")
@@ -78,7 +80,7 @@ async def write_off(desk: Desk, id: int | None, request: Action) -> Item:
 
 
 async def unmatch(desk: Desk, id: int | None, request: Action) -> Item:
-    """Reverses a match, an assignment or a write-off. The item is open again, and is left to operators."""
+    """Reverse a match, an assignment or a write-off. The item is open again, and is left to operators."""
     line = await get_line(desk.connection, id)
     if line.status in (None, "open") or not line.amount:
         raise Refusal(Code.WRONG_STATUS, "Nothing has been done with this item that could be undone.")

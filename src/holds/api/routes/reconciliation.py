@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 from datetime import date
 from hashlib import sha256
+from inspect import getdoc
 from typing import Any, TypeVar
 
 from litestar import Response, get, post
@@ -48,8 +49,19 @@ class DayFilter(Query):
     last_day: date | None = None
 
 
-@post("/statements", needs=Scope.OPERATE)
+@post(
+    "/statements",
+    needs=Scope.OPERATE,
+    takes=["application/xml", "text/csv", "application/json", "multipart/form-data"],
+    answers=files.Reconciliation,
+    refusals=[Code.TOO_LARGE, Code.IDEMPOTENCY_CONFLICT],
+)
 async def post_statement(node: Node, request: Incoming, actor: str, query: Upload) -> Response[bytes]:
+    """Reconcile a bank statement or a processor's report.
+
+    The file is the body, or the part `file` of a form, beside Marqeta's `token_map`. Sending it again
+    changes nothing, so an `Idempotency-Key` is optional.
+    """
     data, token_map = await _read_upload(request)
     upload = [files.File(query.name, lambda: data)]
 
@@ -89,18 +101,21 @@ async def _read_upload(request: Incoming) -> tuple[bytes, bytes | None]:
 
 @get("/statements")
 async def get_statements(node: Node, query: StatementFilter) -> Page[report.StoredStatement]:
+    """List imported bank statements, with what came of their lines."""
     async with node.pool.acquire() as db:
         return await report.list_statements(db, query.window, query.bank_account)
 
 
 @get("/statements/{id:str}/lines")
 async def get_statement_lines(node: Node, id: str, query: Paging) -> Page[suspense.Item]:
+    """List a statement's lines, with what each was matched to."""
     async with node.pool.acquire() as db:
         return await suspense.list_statement_lines(db, query.window, found(record_id(id), "statement"))
 
 
-@get("/reconciliation")
+@get("/reconciliation", answers=report.Report)
 async def get_report(node: Node, query: Formatted) -> Response[report.Report]:
+    """Compare each bank account's balance with the ledger's, as JSON or CSV."""
     async with node.pool.acquire() as db:
         result = await report.read_report(db)
     return (
@@ -112,6 +127,7 @@ async def get_report(node: Node, query: Formatted) -> Response[report.Report]:
 
 @get("/processor-days")
 async def get_processor_days(node: Node, query: DayFilter) -> Page[processors.ProcessorDay]:
+    """List the net that is owed to each processor for each day."""
     async with node.pool.acquire() as db:
         return Page(
             await processors.processor_days(db, query.processor, query.first_day, query.last_day), None
@@ -120,20 +136,23 @@ async def get_processor_days(node: Node, query: DayFilter) -> Page[processors.Pr
 
 @get("/suspense")
 async def get_suspense(node: Node) -> suspense.Suspense:
+    """Read the suspense balances, and the ages of the open items."""
     async with node.pool.acquire() as db:
         return await suspense.suspense_summary(db)
 
 
-@post("/suspense/retry", needs=Scope.OPERATE)
+@post("/suspense/retry", needs=Scope.OPERATE, answers=files.Reconciliation, keyed=True)
 async def retry_items(node: Node, request: Incoming) -> Response[bytes]:
+    """Try the open items again."""
     convert(await read_fields(request), Query)
     return await at_desk(
         node, request, "retry", None, lambda desk: files.reconcile(desk, [], ReadOptions(), None)
     )
 
 
-@get("/suspense/items")
+@get("/suspense/items", answers=Page[suspense.Item])
 async def get_items(node: Node, query: ItemFilter) -> Response[Page[suspense.Item]]:
+    """List items in suspense. As CSV, all of them come at once."""
     async with node.pool.acquire() as db:
         if query.format == "csv":
             items = await suspense.all_items(db, query.status, query.account)
@@ -143,20 +162,33 @@ async def get_items(node: Node, query: ItemFilter) -> Response[Page[suspense.Ite
 
 @get("/suspense/items/{id:str}")
 async def get_item(node: Node, id: str) -> suspense.Item:
+    """Read an item, or any other line of a statement or report."""
     async with node.pool.acquire() as db:
         return await suspense.read_item(db, record_id(id))
 
 
 @get("/suspense/items/{id:str}/events")
 async def get_item_events(node: Node, id: str) -> Page[suspense.ItemEvent]:
+    """List what was done with an item, by whom and why."""
     async with node.pool.acquire() as db:
         return Page(await suspense.item_history(db, record_id(id)), None)
 
 
 def _action(
-    name: str, type: type[_Action], act: Callable[[Desk, int | None, _Action], Awaitable[suspense.Item]]
+    name: str,
+    type: type[_Action],
+    act: Callable[[Desk, int | None, _Action], Awaitable[suspense.Item]],
+    *refusals: Code,
 ) -> HTTPRouteHandler:
-    @post(f"/suspense/items/{{id:str}}/{name}", needs=Scope.OPERATE)
+    @post(
+        f"/suspense/items/{{id:str}}/{name}",
+        needs=Scope.OPERATE,
+        summary=getdoc(act),
+        body=type,
+        answers=suspense.Item,
+        refusals=[Code.WRONG_STATUS, *refusals],
+        keyed=True,
+    )
     async def act_on_item(node: Node, request: Incoming, id: str, caller: Caller) -> Response[bytes]:
         body = convert(await read_fields(request), type)
         refuse_card_data(body.reason, "reason")
@@ -178,8 +210,16 @@ ROUTES: list[Any] = [
     get_items,
     get_item,
     get_item_events,
-    _action("match", actions.Matching, actions.match),
-    _action("assign", actions.Assignment, actions.assign),
+    _action("match", actions.Matching, actions.match, Code.AMOUNT_MISMATCH),
+    _action(
+        "assign",
+        actions.Assignment,
+        actions.assign,
+        Code.CURRENCY_MISMATCH,
+        Code.INSUFFICIENT_FUNDS,
+        Code.ACCOUNT_FROZEN,
+        Code.ACCOUNT_CLOSED,
+    ),
     _action("write-off", actions.Action, actions.write_off),
     _action("unmatch", actions.Action, actions.unmatch),
 ]

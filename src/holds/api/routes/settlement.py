@@ -11,7 +11,7 @@ from holds.api.routes.common import PAGE_ROWS_MAX, Paging, found, read_fields, r
 from holds.card_data import refuse_card_data
 from holds.fields import Id, Reference, Time, in_utc, record_id
 from holds.node import Node
-from holds.outcomes import Outcome
+from holds.outcomes import Code, Outcome
 from holds.parsing import convert
 from holds.profiles import PainVersion
 from holds.queries.paging import Page
@@ -46,8 +46,20 @@ class PayoutFilter(Paging):
     status: payouts.Status | None = None
 
 
-@post("/settlements", needs=Scope.OPERATE)
+_PAYOUT_ACTION: dict[str, Any] = {
+    "body": PayoutBody,
+    "answers": payouts.PayoutView,
+    "refusals": [Code.WRONG_STATUS],
+    "keyed": True,
+}
+
+
+@post("/settlements", needs=Scope.OPERATE, body=SettlementBody, answers=run.Settlement, keyed=True)
 async def post_settlement(node: Node, request: Incoming, actor: str) -> Response[bytes]:
+    """Pay merchants what is due.
+
+    A dry run changes nothing, and needs no key.
+    """
     fields = await read_fields(request)
     body = convert(fields, SettlementBody)
 
@@ -62,12 +74,14 @@ async def post_settlement(node: Node, request: Incoming, actor: str) -> Response
 
 @get("/settlements")
 async def get_settlements(node: Node, query: Paging) -> Page[run.Run]:
+    """List settlements."""
     async with node.pool.acquire() as db:
         return await run.list_settlements(db, query.window)
 
 
 @get("/settlements/{id:str}")
 async def get_settlement(node: Node, id: str) -> run.Settlement:
+    """Read a settlement: its payouts, and what it carried forward."""
     async with node.pool.acquire() as db:
         return await run.read_settlement(db, record_id(id))
 
@@ -75,6 +89,7 @@ async def get_settlement(node: Node, id: str) -> run.Settlement:
 # Whoever has a payment file can have the bank pay it, so reading one takes more than `read`.
 @get("/settlements/{id:str}/files", needs=Scope.OPERATE)
 async def get_files(node: Node, id: str, actor: str) -> Page[files.PaymentFile]:
+    """Collect a settlement's pain.001 files, with their contents."""
     async with open_desk(node, actor) as desk:
         prepared = await files.prepare_files(desk, found(record_id(id), "settlement"))
         for file in prepared:
@@ -82,8 +97,9 @@ async def get_files(node: Node, id: str, actor: str) -> Page[files.PaymentFile]:
         return Page(prepared, None)
 
 
-@get("/settlements/{id:str}/files/{name:str}", needs=Scope.OPERATE)
+@get("/settlements/{id:str}/files/{name:str}", needs=Scope.OPERATE, gives=["application/xml"])
 async def get_file(node: Node, id: str, name: str, actor: str) -> Response[bytes]:
+    """Collect one pain.001 file. It is the same bytes every time."""
     async with open_desk(node, actor) as desk:
         prepared = await files.prepare_files(desk, found(record_id(id), "settlement"))
         file = found(next((file for file in prepared if file.name == name), None), "file")
@@ -92,24 +108,28 @@ async def get_file(node: Node, id: str, name: str, actor: str) -> Response[bytes
 
 @get("/payouts")
 async def get_payouts(node: Node, query: PayoutFilter) -> Page[payouts.PayoutView]:
+    """List payouts."""
     async with node.pool.acquire() as db:
         return await payouts.list_payouts(db, query.window, query.merchant, query.settlement, query.status)
 
 
 @get("/payouts/{id:str}")
 async def get_payout(node: Node, id: str) -> payouts.PayoutView:
+    """Read a payout."""
     async with node.pool.acquire() as db:
         return (await payouts.get_payout(db, record_id(id))).view()
 
 
 @get("/payouts/{id:str}/events")
 async def get_payout_events(node: Node, id: str) -> Page[payouts.PayoutEvent]:
+    """List what has happened to a payout."""
     async with node.pool.acquire() as db:
         return Page(await payouts.payout_history(db, record_id(id)), None)
 
 
-@get("/payouts/{id:str}/statement")
+@get("/payouts/{id:str}/statement", answers=PayoutStatement)
 async def get_payout_statement(node: Node, id: str, query: Formatted) -> Response[PayoutStatement]:
+    """Read a payout from gross to net, as JSON or CSV."""
     async with node.pool.acquire() as db:
         statement = await payout_statement(db, record_id(id))
     if query.format == "csv":
@@ -117,16 +137,18 @@ async def get_payout_statement(node: Node, id: str, query: Formatted) -> Respons
     return Response(statement)
 
 
-@post("/payouts/{id:str}/reject", needs=Scope.OPERATE)
+@post("/payouts/{id:str}/reject", needs=Scope.OPERATE, **_PAYOUT_ACTION)
 async def reject_payout(node: Node, request: Incoming, id: str) -> Response[bytes]:
+    """Mark a payout as rejected by the bank. Its amount goes back to the merchant's balance."""
     body = convert(await read_fields(request), PayoutBody)
     return await at_desk(
         node, request, "reject", body, lambda desk: payouts.reject(desk, record_id(id), body.reason)
     )
 
 
-@post("/payouts/{id:str}/resume", needs=Scope.OPERATE)
+@post("/payouts/{id:str}/resume", needs=Scope.OPERATE, **_PAYOUT_ACTION)
 async def resume_payout(node: Node, request: Incoming, id: str) -> Response[bytes]:
+    """Allow payouts again to the account that returned this one."""
     body = convert(await read_fields(request), PayoutBody)
     return await at_desk(
         node, request, "resume", body, lambda desk: payouts.resume(desk, record_id(id), body.reason)
@@ -135,12 +157,14 @@ async def resume_payout(node: Node, request: Incoming, id: str) -> Response[byte
 
 @get("/unassigned-captures")
 async def get_unassigned(node: Node, query: MerchantFilter) -> Page[unassigned.UnassignedHold]:
+    """List the holds whose captures are owed to the network, for want of a registered merchant."""
     async with node.pool.acquire() as db:
         return await unassigned.list_unassigned(db, query.window, query.merchant)
 
 
 @get("/unassigned-captures/merchants")
 async def get_unassigned_totals(node: Node) -> Page[unassigned.UnassignedTotal]:
+    """Add up what is owed to the network by merchant id, largest first."""
     async with node.pool.acquire() as db:
         return Page(await unassigned.unassigned_by_merchant(db, PAGE_ROWS_MAX), None)
 
