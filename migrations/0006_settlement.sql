@@ -158,17 +158,24 @@ LANGUAGE sql STABLE AS $$
     SELECT c.amount
     FROM reservation r
     JOIN reservation c ON c.hold_id = r.hold_id AND c.sequence < r.sequence AND c.kind = 'capture'
-    JOIN ledger_entry e ON e.transaction_id = c.id AND e.sequence IS NULL
+    JOIN ledger_entry e ON e.transaction_id = c.id
     JOIN ledger_account payee ON payee.id = e.account_id AND starts_with(payee.name, 'system:network:')
-    JOIN ledger_account m ON m.id = merchant
-    WHERE r.id = reclassification
-      AND (c.merchant_id IS NULL OR c.merchant_id IN (substr(m.name, 10), r.ref))
-      AND NOT EXISTS (
-          SELECT FROM reservation x JOIN ledger_entry xe ON xe.transaction_id = x.id
-          WHERE x.hold_id = r.hold_id AND x.sequence > c.sequence AND x.sequence < r.sequence
-            AND x.kind = 'reclassify' AND xe.account_id = merchant AND xe.amount > 0
-            AND (c.merchant_id IS NULL OR c.merchant_id IN (substr(m.name, 10), x.ref))
-      )
+    WHERE r.id = reclassification AND r.id = (
+        -- The first to move the merchant money for the id that the capture, or else its hold, names.
+        SELECT x.id FROM reservation x JOIN ledger_entry xe ON xe.transaction_id = x.id
+        WHERE x.hold_id = r.hold_id AND x.sequence > c.sequence AND x.kind = 'reclassify'
+          AND xe.account_id = merchant AND xe.amount > 0
+          AND coalesce(c.merchant_id, (
+              SELECT a.merchant_id FROM reservation a
+              WHERE a.hold_id = r.hold_id AND a.sequence < x.sequence AND a.merchant_id IS NOT NULL
+                AND a.kind IN ('authorize', 'increment', 'adjust', 'report', 'void')
+              ORDER BY a.kind = 'authorize' DESC, a.forced DESC, a.occurred_at DESC LIMIT 1
+          )) IS NOT DISTINCT FROM CASE
+              WHEN x.merchant_id IS NOT NULL THEN x.ref
+              ELSE (SELECT substr(name, 10) FROM ledger_account WHERE id = merchant)
+          END
+        ORDER BY x.sequence LIMIT 1
+    )
 $$;
 
 -- The entries that no period before number `period` took, each with its fee and reserve on the terms in

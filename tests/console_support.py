@@ -77,9 +77,7 @@ def busy_ledger(api, text="Gadget Store"):
         sale = api.authorize("dana", amount, currency="EUR", capture=True, merchant={"id": id, "name": text})
         expect(sale, 201)
     run = expect(api.do("/v1/settlements"), 201)
-    content = bank_statement(
-        1, 100_000, Booking(30_000, text="Transfer"), Booking(7_500, text=text)
-    )
+    content = bank_statement(1, 100_000, Booking(30_000, text="Transfer"), Booking(7_500, text=text))
     expect(api.post("/v1/statements", content=content), 201)
     suggested, unknown = api.all("/v1/suspense/items")
     return SimpleNamespace(**locals())

@@ -21,9 +21,8 @@ AND t.type NOT IN (
 # The columns of Expected, from `t`.
 EXPECTED = f"""
 SELECT {{key}}, t.id, t.occurred_at::date, e.name, e.amount FROM {{source}}, LATERAL (
-    SELECT a.name, sum(e.amount)::bigint AS amount
-    FROM ledger_entry e JOIN ledger_account a ON a.id = e.account_id
-    WHERE e.transaction_id = t.id AND e.sequence IS NULL GROUP BY a.name
+    SELECT (SELECT name FROM ledger_account WHERE id = account_id), sum(amount)::bigint AS amount
+    FROM ledger_entry WHERE transaction_id = t.id GROUP BY account_id HAVING max(sequence) IS NULL
 ) e WHERE {UNCLAIMED}
 """
 # The columns of Owed.

@@ -22,8 +22,9 @@ _BY_RULE = {"fee": ("bank_fee", "bank_fees"), "interest": ("bank_interest", "int
 _BY_REFERENCE = EXPECTED.format(
     key="key",
     source="""unnest($1::text[]) key, LATERAL (
-        SELECT id, type, occurred_at FROM ledger_transaction
-        WHERE uetr = key OR end_to_end_id = key OR external_ref = key ORDER BY id
+        SELECT id, type, occurred_at FROM ledger_transaction WHERE uetr = key UNION ALL
+        SELECT id, type, occurred_at FROM ledger_transaction WHERE end_to_end_id = key UNION ALL
+        SELECT id, type, occurred_at FROM ledger_transaction WHERE external_ref = key OFFSET 0
     ) t""",
 )
 _BY_HOLD = EXPECTED.format(

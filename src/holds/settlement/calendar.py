@@ -1,5 +1,6 @@
 """Business days, and which of a merchant's sales are due."""
 
+import warnings
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache, lru_cache
 from zoneinfo import ZoneInfo
@@ -9,7 +10,8 @@ DAY = timedelta(days=1)
 
 @cache
 def _holidays(currency: str, year: int) -> frozenset[date]:
-    import holidays  # Slow to load, and most commands have no need of it.
+    with warnings.catch_warnings(action="ignore"):  # It asks, at length, to have its version pinned.
+        import holidays  # Slow to load, and most commands have no need of it.
 
     if currency == "EUR":
         return frozenset(holidays.financial_holidays("ECB", years=year))

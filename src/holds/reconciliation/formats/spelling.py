@@ -39,6 +39,7 @@ _SIGNED = re.compile(
     r"(?:-|dr) *(?P<minus>[\d.,' ]+)|(?P<minus_after>[\d.,' ]+)(?:-|dr|db|d|s)|\((?P<brackets>[\d.,' ]+)\)"
     r"|(?:\+|cr)? *(?P<plus>[\d.,' ]+)(?:\+|cr|c|h)?"
 )
+_EXPONENT = re.compile(r"[-+]?\d[.,]?\d*e[-+]?\d+", re.IGNORECASE)
 _PLAIN_SIGNS = str.maketrans("\N{MINUS SIGN}\N{EN DASH}\N{RIGHT SINGLE QUOTATION MARK}", "--'")
 # Digits are grouped in threes, or in twos and a last three as in India.
 _NUMBERS = {
@@ -109,6 +110,8 @@ def _read(
         if text in seen:
             continue
         readings = readings_of(text)
+        if not readings and _EXPONENT.fullmatch(text):
+            raise FileError(f"{place}: {quoted(text)} may have lost digits; save the column as plain numbers")
         if not readings:
             raise FileError(f"{place}: {quoted(text)} is not {noun}")
         fitting = [convention for convention in possible if convention in readings]

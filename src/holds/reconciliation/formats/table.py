@@ -135,6 +135,7 @@ class Table:
         in_cells = {text: named for text in numbers if (named := spelling.currencies_named(text))}
         # A line such as the closing balance often leaves the currency to the rest of the table.
         in_column = {text.upper() for _, text in self._cells(["currency"])}
+        in_column = in_column or {named[0] for named in in_cells.values() if len(named) == 1}
         default = in_column.pop() if len(in_column) == 1 else self.options.currency
         money = []
         for row in self.rows:

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from holds.reconciliation.formats import read_file
 
-SAMPLES = Path(__file__).resolve().parents[2] / "shared" / "samples" / "camt053"
+SAMPLES = Path(__file__).resolve().parents[3] / "shared" / "samples" / "camt053"
 
 
 @pytest.mark.skipif(not SAMPLES.exists(), reason="the public samples are not here")
