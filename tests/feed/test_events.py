@@ -1,5 +1,6 @@
 """GET /v1/events."""
 
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -78,6 +79,20 @@ def test_expiry_is_one_event_for_what_was_still_held(api, start):
     expect(api.do(f"{hold}/void", force=True), 201)
     types = [event["type"] for event in of_hold(api, start, hold, 4)]
     assert types == ["hold.opened", "hold.captured", "hold.expired", "hold.changed"]
+
+
+def test_a_capture_and_a_void_at_once_make_one_closing_event(api, start):
+    hold = api.hold(api.account(1_000), 1_000)
+    with ThreadPoolExecutor() as threads:
+        capture, void = threads.map(api.do, [f"{hold}/capture", f"{hold}/void"])
+    assert sorted([capture.status_code, void.status_code]) == [201, 409]
+    expect(api.do(f"{hold}/void", force=True), 201)  # Marks the end of the hold's events.
+    closing = "hold.captured" if capture.is_success else "hold.voided"
+    assert [event["type"] for event in of_hold(api, start, hold, 3)] == [
+        "hold.opened",
+        closing,
+        "hold.changed",
+    ]
 
 
 def test_a_late_clearing_that_overdraws_is_an_event(api, start):
