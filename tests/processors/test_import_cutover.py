@@ -31,6 +31,11 @@ class Cut:
         self.control.started = self.payment.started = as_of
         self.posted, self.held = api.balance(self.control_account)
 
+    def other_ids(self):
+        """Each of Marqeta's messages names the one before it, and not always the first."""
+        bodies = (json.loads(each.body) for each in self.old if self.payment.processor == "marqeta")
+        return " ".join(each["token"] for body in bodies for each in body["transactions"])
+
     def redeliver(self):
         for delivery in self.old:
             assert send(self.api, delivery).is_success
@@ -66,8 +71,12 @@ def test_no_movement_is_posted_twice_and_none_is_lost(api, tmp_path, processor):
     files = {
         "accounts": ["id,currency,balance", *(f"{each.account},USD,{each.posted}" for each in payments)],
         "cards": ["token,account", *(f"{each.card},{each.account}" for each in payments)],
-        "holds": ["id,processor,card,amount"]
-        + [f"{each.payment.id},{processor},{each.card},{each.held}" for each in payments if each.held],
+        "holds": ["id,processor,card,amount,other_ids"]
+        + [
+            f"{each.payment.id},{processor},{each.card},{each.held},{each.other_ids()}"
+            for each in payments
+            if each.held
+        ],
     }
     for name, lines in files.items():
         (tmp_path / name).write_text("\n".join(lines))
@@ -86,7 +95,7 @@ def test_no_movement_is_posted_twice_and_none_is_lost(api, tmp_path, processor):
             each.redeliver()
         each.finish()
         each.redeliver()
-    assert not (faults := [each.faults[0] for each in payments if each.faults]), "\n".join(faults)
+    assert [each.faults[0] for each in payments if each.faults] == []
 
 
 def test_a_movement_from_before_is_listed_for_a_person_to_check(api, tmp_path):

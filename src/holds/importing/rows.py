@@ -114,7 +114,7 @@ def hold(fields: Fields, account: Account, as_of: datetime) -> HoldCommand:
         raise Fault("id", "it is empty")
     if fields.get("amount", 0) <= 0:
         raise Fault("amount", "it must be what is still held, and above zero")
-    aliases = tuple(hold_id(processor, id) for id in _items(fields.pop("other_ids", "")))
+    aliases = tuple(dict.fromkeys(hold_id(processor, id) for id in _items(fields.pop("other_ids", ""))))
     try:
         msgspec.convert(aliases, list[Id])
     except msgspec.ValidationError as error:
