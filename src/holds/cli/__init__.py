@@ -22,6 +22,7 @@ COMMANDS = {
         "serve": Entry(
             "serve:serve", "Serve the API, the webhooks and the console.", "--host 0.0.0.0 --workers 2"
         ),
+        "doctor": Entry("doctor:doctor", "Check a deployment, and say what to do.", "", "--strict --json"),
         "keys": Entry(
             "keys:keys",
             "Make, list and revoke API keys.",

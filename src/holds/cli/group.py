@@ -1,5 +1,6 @@
 """A group of commands that starts quickly, shows examples, and reports a failure in one line."""
 
+from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
@@ -15,12 +16,12 @@ class Entry:
         command: click.Command = getattr(import_module(f"holds.cli.{module}"), attribute)
         command.epilog = _epilog(name, self.examples)
         for word, inner in getattr(command, "commands", {}).items():
-            inner.epilog = _epilog(name, [each for each in self.examples if each.split()[0] == word])
+            inner.epilog = _epilog(name, [each for each in self.examples if each.partition(" ")[0] == word])
         return command
 
 
-def _epilog(name: str, examples: Any) -> str | None:
-    lines = [f"  holds {name} {example}" for example in examples]
+def _epilog(name: str, examples: Sequence[str]) -> str | None:
+    lines = [f"  holds {name} {example}".rstrip() for example in examples]
     return "\n".join(["\b", "Examples:", *lines]) if lines else None  # After \b, Click keeps the lines.
 
 

@@ -12,7 +12,7 @@ from holds.reconciliation.suspense import suspense_summary
 
 EXCEPTIONS_COUNTED_MAX = 10_000
 
-_STATE = f"""
+QUEUES = f"""
 SELECT inbox.*, head.*,
        (SELECT count(*)
         FROM (SELECT recorded_at FROM exception ORDER BY id DESC LIMIT {EXCEPTIONS_COUNTED_MAX}) latest
@@ -90,7 +90,7 @@ class State(Struct, kw_only=True):
 async def read_state(node: Node) -> State:
     currencies = (await totals(node.cache)).currencies
     async with node.pool.acquire() as connection:
-        [queues] = await connection.fetch(_STATE)
+        [queues] = await connection.fetch(QUEUES)
         suspense = await suspense_summary(connection)
     books = {
         currency: [each.customers, each.merchants, *each.programme] for currency, each in currencies.items()
