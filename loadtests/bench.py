@@ -2,22 +2,14 @@
 
 import os
 import platform
-import signal
-import tempfile
-from pathlib import Path
 
 import click
 import msgspec
-from holds.db.private import SetupError, postgres
 from rich.console import Console
 
 from loadtests import database, report, runner
 from loadtests.scenarios import SCENARIOS
-from loadtests.wrk import BenchmarkError
-
-# Not the system's temporary folder: that is often in memory, where a commit costs nothing.
-SCRATCH = Path(__file__).resolve().parent.parent / ".holds"
-POSITIVE = click.IntRange(min=1)
+from loadtests.stack import POSITIVE, ledger
 
 
 def parse_settings(_context: click.Context, _option: click.Parameter, pairs: list[str]) -> dict[str, str]:
@@ -42,6 +34,7 @@ def parse_settings(_context: click.Context, _option: click.Parameter, pairs: lis
 @click.option(
     "--set", "settings", multiple=True, callback=parse_settings, help="A PostgreSQL setting, as NAME=VALUE."
 )
+@click.option("--standby", is_flag=True, help="Give PostgreSQL a synchronous standby, for both designs.")
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, with every round.")
 def main(
     names: tuple[str, ...],
@@ -50,25 +43,20 @@ def main(
     textbook: bool,
     pool_sizes: tuple[int, ...],
     settings: dict[str, str],
+    standby: bool,
     as_json: bool,
 ) -> None:
     """Measure holds beside the textbook design on a private PostgreSQL: the named scenarios, or all."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the data is deleted then, too.
     scenarios = {name: SCENARIOS[name] for name in names or SCENARIOS}
     sizes = sorted(set(pool_sizes)) if textbook else []
-    SCRATCH.mkdir(exist_ok=True)
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="bench-", dir=SCRATCH) as folder,
-            postgres(Path(folder), settings) as url,
-        ):
-            version = database.value(url, "SHOW server_version").split()[0]
-            sides = runner.run(scenarios, url, Path(folder), seconds=seconds, rounds=rounds, pool_sizes=sizes)
-    except (BenchmarkError, SetupError) as error:
-        raise click.ClickException(str(error)) from error
+    with ledger(settings, standby=standby) as holds:
+        version = database.value(holds.database_url, "SHOW server_version").split()[0]
+        sides = runner.run(scenarios, holds, seconds=seconds, rounds=rounds, pool_sizes=sizes)
 
     results = {name: report.summarise(scenarios[name], sides[name]) for name in scenarios}
-    machine = f"{os.cpu_count()} {platform.machine()} cores, PostgreSQL {version}"
+    machine = (
+        f"{os.cpu_count()} {platform.machine()} cores, PostgreSQL {version}{' with a standby' * standby}"
+    )
     if as_json:
         method = {"machine": machine, "settings": settings, "seconds": seconds, "rounds": rounds}
         click.echo(msgspec.json.format(msgspec.json.encode(method | {"scenarios": results})))

@@ -19,6 +19,12 @@ BUSY = """
     SELECT count(*) FROM pg_stat_activity
     WHERE backend_type = 'client backend' AND state <> 'idle' AND pid <> pg_backend_pid()
 """
+FEED_BEHIND = """
+SELECT EXISTS (SELECT FROM feed_queue) OR EXISTS (
+    SELECT FROM ledger_transaction WHERE id >= (SELECT coalesce(max(upto_id), 0) FROM balance_snapshot)
+    OFFSET 1000
+)
+"""
 
 
 def execute(url: str, script: str) -> None:
@@ -42,6 +48,11 @@ def settle(url: str) -> None:
         if time.monotonic() > deadline:
             raise BenchmarkError(f"The database was still busy {SETTLE_SECONDS_MAX} seconds after a run.")
         time.sleep(0.1)
+
+
+def wait_for_feed(url: str) -> None:
+    while value(url, FEED_BEHIND):
+        time.sleep(0.3)
 
 
 def _call(url: str, method: str, sql: str) -> Any:

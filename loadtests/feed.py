@@ -2,25 +2,21 @@
 
 import asyncio
 import json
-import signal
 import tempfile
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from statistics import median
 
 import asyncpg
 import click
-from holds.db import private
-from holds.feed.keys import create_key
 from holds.jobs.feed import OFFICE
 
 from loadtests import database, past_balances, wrk
-from loadtests.bench import POSITIVE, SCRATCH
 from loadtests.scenarios import BATCHES, CARDS, MANY_CARDS
-from loadtests.systems import API_KEY, Holds
+from loadtests.stack import POSITIVE, SCRATCH, ledger
+from loadtests.systems import API_KEY
 
 PREFIX = "card_"
 
@@ -28,12 +24,6 @@ _SEAL_LAG = """
 SELECT coalesce(extract(epoch FROM clock_timestamp() - (
     SELECT recorded_at FROM reservation WHERE id = (SELECT min(first_id) FROM feed_queue)
 )), 0)::float8
-"""
-_BEHIND = """
-SELECT EXISTS (SELECT FROM feed_queue) OR EXISTS (
-    SELECT FROM ledger_transaction WHERE id >= (SELECT coalesce(max(upto_id), 0) FROM balance_snapshot)
-    OFFSET 1000
-)
 """
 _FEED_BYTES = """
 SELECT sum(pg_total_relation_size(oid))::bigint FROM pg_class
@@ -44,7 +34,6 @@ WHERE relkind = 'r' AND relname ~ '^(feed_|balance_snapshot)'
 @click.group(context_settings={"show_default": True})
 def main() -> None:
     """Measure the feed on a private PostgreSQL and Redis. Each command prints JSON."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
 
 
 @main.command()
@@ -52,7 +41,7 @@ def main() -> None:
 @click.option("--rounds", type=POSITIVE, default=5, help="Pairs of runs; the median is reported.")
 def cost(seconds: int, rounds: int) -> None:
     """Authorisations a second with the feed's work and without, and the longest wait for a seal."""
-    with _ledger() as holds:
+    with ledger() as holds:
         url = holds.database_url
         with holds.serving():
             holds.add_cards(PREFIX, CARDS)
@@ -64,7 +53,7 @@ def cost(seconds: int, rounds: int) -> None:
             for working in (True, False) if number % 2 else (False, True):
                 with nullcontext() if working else _feed_stopped(url), holds.serving():
                     if working:
-                        _wait_for_feed(url)
+                        database.wait_for_feed(url)
                     wrk.send(MANY_CARDS, holds.url, API_KEY, PREFIX, 1)
                     with _watching_lag(url, lags if working else []):
                         rates[working].append(
@@ -74,7 +63,7 @@ def cost(seconds: int, rounds: int) -> None:
                     f"{'With' if working else 'Without'} the feed: {rates[working][-1]:,.0f}/s", err=True
                 )
         with holds.serving():
-            _wait_for_feed(url)
+            database.wait_for_feed(url)
         stored = database.value(url, _FEED_BYTES) / database.value(url, "SELECT size FROM feed_head")
     kept = median(on / off for on, off in zip(rates[True], rates[False], strict=True))
     _print(
@@ -91,14 +80,14 @@ def cost(seconds: int, rounds: int) -> None:
 @click.option("--captures/--no-captures", default=True, help="Capture each hold, or leave them all open.")
 def verify(transactions: int, captures: bool) -> None:
     """Time `holds verify` and `holds export`, from the start of the command to its end."""
-    with _ledger() as holds:
+    with ledger() as holds:
         url = holds.database_url
         with holds.serving():
             holds.add_cards(PREFIX, CARDS)
             while (count := database.value(url, "SELECT count(*) FROM ledger_transaction")) < transactions:
                 wrk.send(BATCHES if captures else MANY_CARDS, holds.url, API_KEY, PREFIX, 3)
                 database.settle(url)
-            _wait_for_feed(url)
+            database.wait_for_feed(url)
         database.execute(url, "VACUUM ANALYZE")
         rates = {}
         with tempfile.TemporaryDirectory(dir=SCRATCH) as folder:
@@ -122,25 +111,8 @@ def verify(transactions: int, captures: bool) -> None:
 )
 def balances(entries: int, backdated_days: int) -> None:
     """Time a large merchant's balance and the trial balance, now and in the past."""
-    with _ledger() as holds:
+    with ledger() as holds:
         _print(**asyncio.run(past_balances.measure(holds.database_url, entries, backdated_days)))
-
-
-@contextmanager
-def _ledger() -> Iterator[Holds]:
-    SCRATCH.mkdir(exist_ok=True)
-    try:
-        with (
-            tempfile.TemporaryDirectory(prefix="bench-", dir=SCRATCH) as name,
-            private.postgres(folder := Path(name)) as url,
-            private.redis(folder) as redis_url,
-        ):
-            create_key(key := folder / "signing-key.pem")
-            holds = Holds(url, folder, HOLDS_REDIS_URL=redis_url or "", HOLDS_SIGNING_KEY_FILE=str(key))
-            holds.run("migrate")
-            yield holds
-    except (wrk.BenchmarkError, private.SetupError) as error:
-        raise click.ClickException(str(error)) from error
 
 
 @contextmanager
@@ -172,11 +144,6 @@ def _watching_lag(url: str, lags: list[float]) -> Iterator[None]:
     finally:
         done.set()
         watcher.join()
-
-
-def _wait_for_feed(url: str) -> None:
-    while database.value(url, _BEHIND):
-        time.sleep(0.3)
 
 
 def _print(**figures: float) -> None:

@@ -21,7 +21,7 @@ MEASURES = {
 @dataclass(frozen=True)
 class Figure:
     holds: float
-    textbook: float | None = None
+    baseline: float | None = None
     ratio: float | None = None
 
 
@@ -38,7 +38,7 @@ def summarise(scenario: Scenario, sides: list[Side]) -> Result:
         measure: _figure(*([getattr(sample, measure) for sample in side.samples] for side in sides))
         for measure in ("per_second", "median_ms", "p99_ms")
     }
-    if scenario.holds != scenario.textbook:
+    if scenario.holds.commands != scenario.baseline.commands:
         # A batch's latency says nothing beside that of a single request.
         figures |= {measure: Figure(figures[measure].holds) for measure in ("median_ms", "p99_ms")}
     if scenario.measures_storage:
@@ -50,22 +50,22 @@ def summarise(scenario: Scenario, sides: list[Side]) -> Result:
 
 def table(results: dict[str, Result], caption: str) -> Table:
     grid = Table("Scenario", "Measure", box=box.HORIZONTALS, caption=caption)
-    for heading in ("holds", "textbook", "ratio"):
+    for heading in ("holds", "baseline", "ratio"):
         grid.add_column(heading, justify="right")
     for result in results.values():
-        pool = f"(textbook pool: {result.textbook_pool_size})" if result.textbook_pool_size else ""
-        labels = iter([result.title, pool])
+        pool = f", pool of {result.textbook_pool_size}" if result.textbook_pool_size else ""
+        labels = iter([result.title, *(f"(against: {name}{pool})" for name in list(result.rounds)[1:])])
         for measure, figure in result.figures.items():
             title, style = MEASURES[measure]
-            cells = ((figure.holds, style), (figure.textbook, style), (figure.ratio, ".2f"))
+            cells = ((figure.holds, style), (figure.baseline, style), (figure.ratio, ".2f"))
             grid.add_row(next(labels, ""), title, *("" if n is None else format(n, s) for n, s in cells))
         grid.add_section()
     return grid
 
 
-def _figure(holds: list[float], textbook: list[float] | None = None) -> Figure:
+def _figure(holds: list[float], baseline: list[float] | None = None) -> Figure:
     """Medians over the rounds. A ratio is taken within each round, so a slow minute affects both sides."""
-    if textbook is None:
+    if baseline is None:
         return Figure(median(holds))
-    ratios = [ours / theirs for ours, theirs in zip(holds, textbook, strict=True)]
-    return Figure(median(holds), median(textbook), median(ratios))
+    ratios = [ours / theirs for ours, theirs in zip(holds, baseline, strict=True)]
+    return Figure(median(holds), median(baseline), median(ratios))

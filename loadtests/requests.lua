@@ -1,5 +1,5 @@
 -- wrk's script: makes the requests, checks every answer, and prints one line of JSON.
--- Arguments: kind of request, prefix of the card tokens, number of cards, commands per request, seed.
+-- Arguments: kind of request, prefix of the card tokens (or a file), number of cards, commands per request, seed.
 
 local random, format = math.random, string.format
 local MCCS = { "5411", "5812", "5541", "5999" }
@@ -33,6 +33,21 @@ kinds.authorize = {
    end,
 }
 
+-- Whole requests from a file, each ended by a zero byte. Whoever made the file checks what they did.
+local recorded
+
+kinds.recorded = {
+   prepare = function()
+      recorded = assert(io.open(prefix, "rb")):read("*a"):gmatch("%Z+")
+   end,
+   request = function()
+      return assert(recorded(), "the recorded requests have run out")
+   end,
+   expected = function(status)
+      return status < 300
+   end,
+}
+
 kinds.authorize_then_capture = {
    request = function()
       local list, half = {}, commands / 2
@@ -54,6 +69,9 @@ function init(args)
    head = format("Host: %s:%s\r\nAuthorization: Bearer %s\r\nContent-Type: application/json\r\n",
       wrk.host, wrk.port, os.getenv("HOLDS_API_KEY"))
    unexpected = 0
+   if kind.prepare then
+      kind.prepare()
+   end
 end
 
 function request()

@@ -8,11 +8,12 @@ from functools import cache
 from itertools import count
 from pathlib import Path
 
-from loadtests import database, wrk
-from loadtests.scenarios import CARDS, Load, Scenario
+from loadtests import database, webhooks, wrk
+from loadtests.scenarios import CARDS, CONTROLS, NATIVE, Load, Scenario
 from loadtests.systems import API_KEY, Holds, Textbook
 
 SHARED_CARDS = "card_"
+CONTROLLED_CARDS = "controlled_"
 WARM_UP_SECONDS = 1
 SWEEP_SECONDS = 2
 
@@ -33,40 +34,45 @@ class Side:
 
     def send(self, seconds: int) -> tuple[wrk.Sample, int]:
         """Send the load, and return its figures and the bytes that the database grew by."""
-        prefix = SHARED_CARDS
-        if self.load.cards != CARDS:
+        prefix = CONTROLLED_CARDS if self.load.controlled else SHARED_CARDS
+        if self.load.cards < CARDS:
             # New cards each time: summing a long history would slow the textbook design round by round.
             prefix = f"card{next(_card_sets)}_"
             self.system.add_cards(prefix, self.load.cards)
         before = database.stored_bytes(self.system.database_url)
-        sample = wrk.send(self.load, self.url, API_KEY, prefix, seconds)
+        if self.load.processor:
+            assert isinstance(self.system, Holds)
+            sample = webhooks.send(self.load, self.system, prefix, seconds)
+        else:
+            sample = wrk.send(self.load, self.url, API_KEY, prefix, seconds)
+        if isinstance(self.system, Holds):
+            database.wait_for_feed(self.system.database_url)
         database.settle(self.system.database_url)
         return sample, database.stored_bytes(self.system.database_url) - before
 
 
 def run(
-    scenarios: Mapping[str, Scenario],
-    database_url: str,
-    folder: Path,
-    *,
-    seconds: int,
-    rounds: int,
-    pool_sizes: Sequence[int],
+    scenarios: Mapping[str, Scenario], holds: Holds, *, seconds: int, rounds: int, pool_sizes: Sequence[int]
 ) -> dict[str, list[Side]]:
     """Return each scenario's sides, holds first. With no `pool_sizes`, the textbook design is left out."""
-    holds = Holds(database_url, folder)
-    holds.run("migrate")
     with ExitStack() as stack:
         stack.enter_context(holds.serving())
-        _say(f"Seeding {CARDS:,} cards.")
+        say(f"Seeding {CARDS:,} cards.")
         holds.add_cards(SHARED_CARDS, CARDS)
+        if any(each.holds.controlled for each in scenarios.values()):
+            holds.add_cards(CONTROLLED_CARDS, CARDS, CONTROLS)
         sides = {name: [Side("holds", holds, holds.url, each.holds)] for name, each in scenarios.items()}
-        if pool_sizes:
-            baselines = stack.enter_context(tuned_textbook(scenarios, database_url, folder, pool_sizes))
-            for name, side in baselines.items():
+        for name, each in scenarios.items():
+            if each.against == NATIVE:
+                sides[name].append(Side(NATIVE, holds, holds.url, each.baseline))
+        if pool_sizes and (
+            rivals := {name: each for name, each in scenarios.items() if each.against != NATIVE}
+        ):
+            baselines = tuned_textbook(rivals, holds.database_url, holds.folder, pool_sizes)
+            for name, side in stack.enter_context(baselines).items():
                 sides[name].append(side)
         measure(sides, seconds, rounds)
-    _say("Running holds verify.")
+    say("Running holds verify.")
     holds.run("verify")
     return sides
 
@@ -82,7 +88,7 @@ def measure(sides: Mapping[str, list[Side]], seconds: int, rounds: int) -> None:
                 sample, growth = side.send(seconds)
                 side.samples.append(sample)
                 side.stored_bytes += growth
-                _say(f"Round {number}, {name}, {side.name}: {_brief(sample)}")
+                say(f"Round {number}, {name}, {side.name}: {_brief(sample)}")
 
 
 @contextmanager
@@ -102,7 +108,7 @@ def tuned_textbook(
         def rate(load: Load, size: int) -> float:
             side(load, size).send(WARM_UP_SECONDS)
             sample, _ = side(load, size).send(SWEEP_SECONDS)
-            _say(f"Tuning the textbook design, cards={load.cards}, pool={size}: {_brief(sample)}")
+            say(f"Tuning the textbook design, cards={load.cards}, pool={size}: {_brief(sample)}")
             return sample.per_second
 
         @cache
@@ -111,12 +117,12 @@ def tuned_textbook(
                 return min(urls)
             return max(urls, key=lambda size: rate(load, size))
 
-        yield {name: side(each.textbook, best_size(each.textbook)) for name, each in scenarios.items()}
+        yield {name: side(each.baseline, best_size(each.baseline)) for name, each in scenarios.items()}
 
 
 def _brief(sample: wrk.Sample) -> str:
     return f"{sample.per_second:,.0f}/s, median {sample.median_ms:.2f} ms, p99 {sample.p99_ms:.2f} ms"
 
 
-def _say(line: str) -> None:
+def say(line: str) -> None:
     print(line, file=sys.stderr)

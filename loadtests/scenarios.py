@@ -3,6 +3,15 @@
 from dataclasses import dataclass
 
 CARDS = 10_000
+NATIVE = "native API"
+
+# Every kind of control, set so that no request of the benchmark is declined.
+CONTROLS = {
+    "per_transaction": 10**6,
+    "daily": 10**9,
+    "monthly": 10**10,
+    "blocked_mccs": ["7995", "6051"],
+}
 
 
 @dataclass(frozen=True)
@@ -13,25 +22,34 @@ class Load:
     connections: int
     cards: int = CARDS
     commands: int = 1  # In each request.
+    controlled: bool = False  # Whether the cards have CONTROLS.
+    processor: str | None = None
 
 
 @dataclass(frozen=True)
 class Scenario:
     title: str
     holds: Load
-    textbook: Load
+    baseline: Load
+    against: str = "textbook"  # Who is sent the baseline.
     measures_storage: bool = False
 
 
 MANY_CARDS = Load("authorize", connections=64)
+CONTROLLED = Load("authorize", connections=64, controlled=True)
 ONE_CARD = Load("authorize", connections=64, cards=1)
 ONE_AT_A_TIME = Load("authorize", connections=1)
 BATCHES = Load("authorize_then_capture", connections=4, commands=1_000)
 
 SCENARIOS = {
     "many-cards": Scenario("10,000 cards, 64 connections", MANY_CARDS, MANY_CARDS, measures_storage=True),
+    # The textbook design has no controls and no batches, so its plain rate stands in.
+    "controls": Scenario("The same, with spend limits", CONTROLLED, MANY_CARDS, measures_storage=True),
     "one-card": Scenario("One card, 64 connections", ONE_CARD, ONE_CARD),
     "latency": Scenario("One request at a time", ONE_AT_A_TIME, ONE_AT_A_TIME),
-    # The textbook design has no batches, so its best rate stands in.
     "batch": Scenario("Batches: authorise, then capture", BATCHES, MANY_CARDS),
+    **{
+        name: Scenario(f"Signed by {name}", Load("recorded", 64, processor=name), MANY_CARDS, NATIVE)
+        for name in ("stripe", "lithic", "marqeta", "adyen", "generic")
+    },
 }

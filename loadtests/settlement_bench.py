@@ -28,7 +28,7 @@ from holds.simulator.bank import Booking, statement
 from rich.console import Console
 from rich.progress import track
 
-from loadtests.bench import POSITIVE, SCRATCH
+from loadtests.stack import POSITIVE, SCRATCH
 
 OUR_IBAN, MERCHANT_IBAN = "DE89370400440532013000", "NL91ABNA0417164300"
 CUSTOMERS = 1_000

@@ -4,38 +4,41 @@ import os
 import secrets
 import subprocess
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import batched
 from pathlib import Path
 
 import httpx
+import msgspec
 from holds.db.private import free_port
 from holds.db.private.process import supervised, wait_until_ready
+from holds.settings import Settings
 
 from loadtests import database
 from loadtests.wrk import BenchmarkError
 
 API_KEY = secrets.token_urlsafe(32)
 FUNDS = 10**13  # More than any run can spend, so a decline is always a fault.
-SEED_BATCH = 3_000
+SEED_GROUPS = 1_000
+SEED_THREADS = 3
 HOLDS = Path(sys.executable).with_name("holds")
+
+Command = dict[str, object]
 
 
 class Holds:
     def __init__(self, database_url: str, folder: Path, **settings: str) -> None:
-        self.database_url = database_url
-        self._folder = folder
+        self.database_url, self.folder = database_url, folder
         self._port = free_port()
         self.url = f"http://127.0.0.1:{self._port}"
-        self._environment = os.environ | {
-            "HOLDS_DATABASE_URL": database_url,
-            "HOLDS_API_KEY": API_KEY,
-            "HOLDS_DURABILITY": "single-node",
-        }
-        # The caller's Redis belongs to some other ledger.
-        self._environment.pop("HOLDS_REDIS_URL", None)
-        self._environment |= settings
+        # The caller's own settings belong to some other ledger.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith("HOLDS_")}
+        own = {"HOLDS_DATABASE_URL": database_url, "HOLDS_DURABILITY": "single-node"}
+        self._environment = inherited | own | settings | {"HOLDS_API_KEY": API_KEY}
+        self.settings = Settings(self._environment)
 
     def run(self, command: str, *options: str) -> None:
         done = subprocess.run(
@@ -47,34 +50,43 @@ class Holds:
     @contextmanager
     def serving(self) -> Iterator[None]:
         command = [str(HOLDS), "serve", "--port", str(self._port)]
-        with _serving("holds", command, self._environment, self.url, self._folder):
+        with _serving("holds", command, self._environment, self.url, self.folder):
             yield
 
-    def add_cards(self, prefix: str, count: int) -> None:
-        commands: list[dict[str, object]] = []
-        for number in range(count):
-            token, account = f"{prefix}{number}", f"account_{prefix}{number}"
-            commands += [
-                {"op": "create_account", "id": account, "currency": "USD"},
-                {"op": "create_card", "token": token, "account": account},
-                # Split between the cards, to keep the funding account below the largest balance.
-                {
-                    "op": "deposit",
-                    "key": account,
-                    "account": account,
-                    "amount": FUNDS // count,
-                    "currency": "USD",
-                },
-            ]
+    def client(self) -> httpx.Client:
         headers = {"Authorization": f"Bearer {API_KEY}"}
-        with httpx.Client(headers=headers, timeout=120, trust_env=False) as client:
-            for part in batched(commands, SEED_BATCH):
-                answer = client.post(f"{self.url}/v1/batch", json={"commands": part})
-                if answer.status_code != 200:
-                    raise BenchmarkError(f"Seeding failed: {answer.status_code} {answer.text[:400]}")
-                for result in answer.json()["results"]:
-                    if result["status"] != 201:
-                        raise BenchmarkError(f"Seeding failed: {result}")
+        return httpx.Client(base_url=self.url, headers=headers, timeout=600, trust_env=False)
+
+    def add_cards(self, prefix: str, count: int, controls: Mapping[str, object] | None = None) -> None:
+        def commands(token: str) -> list[Command]:
+            account = f"account_{token}"
+            # Split between the cards, to keep the funding account below the largest balance.
+            funds = {"amount": FUNDS // count, "currency": "USD"}
+            return [
+                {"op": "create_account", "id": account, "currency": "USD"},
+                {"op": "create_card", "token": token, "account": account, "controls": controls},
+                {"op": "deposit", "key": account, "account": account, **funds},
+            ]
+
+        self.submit(commands(f"{prefix}{number}") for number in range(count))
+
+    def submit(self, groups: Iterable[list[Command]]) -> None:
+        """Sends groups of commands through /v1/batch. Only the order within a group is kept."""
+        batches, lock = batched(groups, SEED_GROUPS), threading.Lock()
+
+        def send(client: httpx.Client) -> None:
+            while True:
+                with lock:
+                    commands = [command for group in next(batches, ()) for command in group]
+                if not commands:
+                    return
+                answer = client.post("/v1/batch", content=msgspec.json.encode({"commands": commands}))
+                if answer.content.count(b'"status":201') != len(commands):
+                    failed = answer.text[max(answer.text.find('"type":"about:blank"'), 0) :]
+                    raise BenchmarkError(f"Seeding failed: {failed[:400]}")
+
+        with self.client() as client, ThreadPoolExecutor(SEED_THREADS) as threads:
+            list(threads.map(send, [client] * SEED_THREADS))
 
 
 class Textbook:

@@ -24,9 +24,10 @@ class Sample:
     p99_ms: float
 
 
-def send(load: Load, url: str, api_key: str, card_prefix: str, seconds: int) -> Sample:
+def send(load: Load, url: str, api_key: str, source: str, seconds: int) -> Sample:
+    """`source` is the prefix of the cards' tokens or, for recorded requests, their file."""
     options = ["--threads=1", f"--connections={load.connections}", f"--duration={seconds}s", "--timeout=10s"]
-    arguments = [load.request, card_prefix, load.cards, load.commands, secrets.randbits(48)]
+    arguments = [load.request, source, load.cards, load.commands, secrets.randbits(48)]
     run = subprocess.run(
         ["wrk", *options, f"--script={SCRIPT}", url, "--", *map(str, arguments)],
         env=os.environ | {"HOLDS_API_KEY": api_key},

@@ -76,7 +76,10 @@ def main(names: tuple[str, ...], url: str | None, join: str | None, short: bool,
             if not settings.text("API_KEY") or (options.verify and not settings.text("DATABASE_URL")):
                 raise LoadError("Set HOLDS_API_KEY, and also HOLDS_DATABASE_URL unless you pass --no-verify.")
             run = partial(_run, url=url, settings=settings, options=options, folder=folder)
-            results = list((stack.enter_context(ThreadPoolExecutor(2)).map if short else map)(run, names))
+            if short:
+                results = list(stack.enter_context(ThreadPoolExecutor(2)).map(run, names))
+            else:
+                results = list(map(run, names))
     except (LoadError, SetupError, SettingsError, httpx.HTTPError) as error:
         raise click.ClickException(str(error)) from None
     conditions = f"{options.users} users, {options.seconds:g} seconds each."

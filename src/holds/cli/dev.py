@@ -66,7 +66,7 @@ def private_service(folder: Path, port: int, *, quiet: bool = False) -> Iterator
     _require_free(port)
     with private.postgres(folder) as database_url, private.redis(folder) as redis_url:
         url = f"http://127.0.0.1:{port}"
-        own = _secrets(folder) | {
+        own = own_secrets(folder) | {
             "HOLDS_URL": url,
             "HOLDS_DATABASE_URL": database_url,
             "HOLDS_REDIS_URL": redis_url or "",
@@ -96,7 +96,7 @@ def private_service(folder: Path, port: int, *, quiet: bool = False) -> Iterator
             yield Service(url, settings, process)
 
 
-def _secrets(folder: Path) -> dict[str, str]:
+def own_secrets(folder: Path) -> dict[str, str]:
     """The API key and the processors' secrets: those in the environment, or else this folder's own."""
     seed = folder / "secret"
     if not seed.exists():

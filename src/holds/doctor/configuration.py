@@ -33,7 +33,8 @@ def examine(settings: Settings) -> Iterator[Finding]:
 def _settings(settings: Settings) -> Iterator[Finding]:
     properties = (name for name, value in vars(Settings).items() if isinstance(value, property))
     readers: list[Callable[[], object]] = [partial(getattr, settings, name) for name in properties]
-    for read in (*readers, partial(logs.configuration, settings)):
+    readers.append(partial(logs.configuration, settings))
+    for read in readers:
         try:
             read()
         except SettingsError as error:
