@@ -32,6 +32,7 @@ class Job(Struct, eq=False):
     future: asyncio.Future[list[Outcome]]
     # If so, a refusal undoes the whole job and uses no key up, so it can be tried again later.
     retriable: bool = False
+    outcomes: list[Outcome] = []
 
 
 class Decided(Struct):
@@ -87,11 +88,11 @@ def _touched(book: Book, job: Job) -> set[Hashable]:
     holds = needs.holds + [book.aliases[alias] for alias in needs.aliases if alias in book.aliases]
     return {
         *needs.locking, *needs.cards, *needs.aliases, *holds,
-        *(name for name in needs.reading if name not in book.accounts),  # It may be about to be created.
-        *(request.key for request in job.requests if request.key),
-        *(book.accounts[name].id for name in needs.locking if name in book.accounts),
-        *(book.cards[token].account_id for token in needs.cards if token in book.cards),
-        *(book.holds[id].account.id for id in holds if id in book.holds),
+        *[name for name in needs.reading if name not in book.accounts],  # It may be about to be created.
+        *[request.key for request in job.requests if request.key],
+        *[book.accounts[name].id for name in needs.locking if name in book.accounts],
+        *[book.cards[token].account_id for token in needs.cards if token in book.cards],
+        *[book.holds[id].account.id for id in holds if id in book.holds],
     }  # fmt: skip
 
 

@@ -13,6 +13,7 @@ from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
 from holds.cards.remarks import Change, Remark, remarks_on
 from holds.cards.rule import DIRECTIONS, State, evaluate
+from holds.cards.usage import card_of
 from holds.cards.views import hold_outcome
 from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
@@ -22,7 +23,7 @@ from holds.engine.recording import blank_fact, reassign, reclassify, record, rel
 from holds.engine.usage import usage_of
 from holds.outcomes import Code, Funds, Missing, Outcome, Refusal
 
-_AUTHORIZE, _RECLASSIFY = Kind.AUTHORIZE, Kind.RECLASSIFY
+_AUTHORIZE, _CAPTURE, _RECLASSIFY = Kind.AUTHORIZE, Kind.CAPTURE, Kind.RECLASSIFY
 _DISPUTES = frozenset((Kind.CHARGEBACK, Kind.CHARGEBACK_REVERSAL))
 _SPENDING = REQUESTS_FOR_FUNDS | {Kind.ADJUST, Kind.REPORT, Kind.CAPTURE}  # What controls apply to.
 _UPKEEP = frozenset((Kind.EXPIRE, Kind.RECLASSIFY))
@@ -62,6 +63,7 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
             return None, Outcome(201, None)
         command = report
 
+    first_capture = hold.paid is None and command.kind == _CAPTURE  # It is paid to whoever is owed it.
     fact, state = _apply(book, hold, card, command, actor)
     if amount := _to_capture_at_once(command, hold.facts):
         # The authorisation has answered every objection that its capture could meet.
@@ -72,7 +74,7 @@ def decide_hold(book: Book, command: HoldCommand, actor: str) -> tuple[int | Non
         before, state = state, evaluate([*hold.facts, fact], book.now)
         record(book, hold, fact, before, state)
     outcome = hold_outcome(hold.facts, state, hold.account.name, hold.account.currency)
-    if hold.paid is not None:
+    if hold.paid is not None and not first_capture:
         reclassify(book, hold, actor)
     return fact.id, outcome
 
@@ -113,7 +115,7 @@ def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
     if hold:
         if command.account and command.account != hold.account.name:
             raise Refusal(Code.ALREADY_EXISTS, "This hold is on another account.")
-        card = book.cards.get(next((fact.card for fact in hold.facts if fact.card), command.card) or "")
+        card = book.cards.get(card_of(hold.facts) or command.card or "")
     else:
         may_open = command.force or command.provisional or command.kind == _AUTHORIZE
         if not (may_open and command.currency and (command.card or command.account)):
@@ -128,7 +130,8 @@ def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
 
 
 def _known_hold(book: Book, command: HoldCommand) -> Hold | None:
-    hold = next((book.holds[book.aliases[alias]] for alias in command.via if alias in book.aliases), None)
+    named = [book.aliases[alias] for alias in command.via if alias in book.aliases]
+    hold = book.holds[named[0]] if named else None
     linked = book.holds.get(command.linked or "")
     if not hold and linked and any(fact.card == command.card for fact in linked.facts):
         hold = linked
@@ -220,13 +223,13 @@ def _draft(
         fact.occurred_at = command.occurred_at
     elif facts:
         # One batch shares one `now`, and a later command must still come later.
-        fact.occurred_at = max(book.now, max(other.occurred_at for other in facts) + _TICK)
+        fact.occurred_at = max(book.now, max([other.occurred_at for other in facts]) + _TICK)
     fact.forced, fact.final, fact.expires_at = command.force, command.final, command.expires_at
     fact.network, fact.channel, fact.ref = command.network, command.channel, command.ref
     fact.external_ref = command.external_ref
     if command.metadata is not None:
         fact.metadata = json_text(command.metadata)
-    if card and not (facts and (card.account_id != hold.account.id or any(other.card for other in facts))):
+    if card and not (facts and (card.account_id != hold.account.id or card_of(facts))):
         fact.card = card.token
     if merchant := command.merchant:
         fact.merchant_id, fact.merchant_name = merchant.id, merchant.name

@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 DEADLINE_S = 5.0  # A job that has not begun by then is dropped.
 BATCHES_IN_FLIGHT = 2
 BATCH_REQUESTS_MAX = 256
+
+ANSWERS_PER_TURN = 4
 QUEUED_JOBS_MAX = 20_000
 LANE_CONNECTIONS = 8
 CONFLICT_ATTEMPTS = 3
@@ -43,6 +45,7 @@ class Engine:
         # By card, account or hold: parcels that would only collide with a batch that is in flight.
         self._behind: dict[str, list[Parcel]] = {}
         self._lanes: dict[frozenset[int], deque[Parcel]] = {}
+        self._answered: deque[Job] = deque()
         self._queued = 0
         self._workers = 0
         self._tasks: set[asyncio.Task[None]] = set()
@@ -165,7 +168,7 @@ class Engine:
                 if deferred:
                     deferred[0] += rest
                     break
-                if rest and (job.future.cancelled() or job.future.result()[0].status == 503):
+                if rest and job.outcomes[0].status == 503:
                     self._refuse(rest, Code.UNAVAILABLE, "An earlier command could not be done.")
                     break
 
@@ -227,8 +230,19 @@ class Engine:
 
     def _answer(self, job: Job, outcomes: list[Outcome]) -> None:
         self._queued -= 1
-        if not job.future.cancelled():
-            job.future.set_result(outcomes)
+        job.outcomes = outcomes
+        if not self._answered:
+            self._loop.call_soon(self._deliver)
+        self._answered.append(job)
+
+    def _deliver(self) -> None:
+        """Callers wake a few at a time, so that the next batch never waits long for its turn on the loop."""
+        for _ in range(min(ANSWERS_PER_TURN, len(self._answered))):
+            job = self._answered.popleft()
+            if not job.future.cancelled():
+                job.future.set_result(job.outcomes)
+        if self._answered:
+            self._loop.call_soon(self._deliver)
 
     def _refuse(self, jobs: Iterable[Job], code: Code, detail: str) -> None:
         outcome = Refusal(code, f"{detail} Retry with the same key.").outcome()
