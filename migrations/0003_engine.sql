@@ -54,7 +54,7 @@ BEGIN
         hold_ids := hold_ids || ARRAY(SELECT hold_id FROM hold_alias WHERE alias = ANY (hold_aliases));
     END IF;
     IF hold_ids <> '{}' THEN
-        others := ARRAY(SELECT account_id FROM reservation WHERE hold_id = ANY (hold_ids) AND sequence = 1);
+        others := ARRAY(SELECT account_id FROM reservation WHERE hold_id = ANY (hold_ids));
     END IF;
     locked := ARRAY(
         SELECT id FROM ledger_account
@@ -81,11 +81,9 @@ BEGIN
         INTO owners, reading, tokens FROM unnest(facts) f;
         cards := cards || ARRAY(SELECT c FROM card c WHERE c.token = ANY (tokens));
         payments := ARRAY(
-            SELECT (f.hold_id, a.name, e.amount)::engine_payment
-            FROM unnest(facts) f
-            JOIN ledger_entry e ON e.transaction_id = f.id AND e.sequence IS NULL
-            JOIN ledger_account a ON a.id = e.account_id
-            WHERE f.posted AND f.kind <> 'authorize'
+            SELECT (f.hold_id, (SELECT name FROM ledger_account WHERE id = e.account_id), e.amount)::engine_payment
+            FROM unnest(facts) f, LATERAL (SELECT * FROM ledger_entry WHERE transaction_id = f.id OFFSET 0) e
+            WHERE f.posted AND f.kind <> 'authorize' AND e.account_id <> f.account_id
         );
         reading := reading || ARRAY(SELECT payee FROM unnest(payments));
     END IF;

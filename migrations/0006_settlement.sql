@@ -156,20 +156,20 @@ RETURN amount / 10000 * points
 CREATE FUNCTION reclassified_captures(reclassification bigint, merchant bigint) RETURNS TABLE (amount bigint)
 LANGUAGE sql STABLE AS $$
     SELECT c.amount
-    FROM reservation r
-    JOIN reservation c ON c.hold_id = r.hold_id AND c.sequence < r.sequence AND c.kind = 'capture'
-    JOIN ledger_entry e ON e.transaction_id = c.id
-    JOIN ledger_account payee ON payee.id = e.account_id AND starts_with(payee.name, 'system:network:')
-    WHERE r.id = reclassification AND r.id = (
+    FROM reservation c
+    WHERE c.hold_id = (SELECT hold_id FROM reservation WHERE id = reclassification) AND c.kind = 'capture' AND (
+        SELECT bool_or(starts_with((SELECT name FROM ledger_account WHERE id = e.account_id), 'system:network:'))
+        FROM ledger_entry e WHERE e.transaction_id = c.id
+    ) AND reclassification = (
         -- The first to move the merchant money for the id that the capture, or else its hold, names.
-        SELECT x.id FROM reservation x JOIN ledger_entry xe ON xe.transaction_id = x.id
-        WHERE x.hold_id = r.hold_id AND x.sequence > c.sequence AND x.kind = 'reclassify'
-          AND xe.account_id = merchant AND xe.amount > 0
+        SELECT x.id FROM reservation x
+        WHERE x.hold_id = c.hold_id AND x.sequence > c.sequence AND x.kind = 'reclassify'
+          AND (SELECT bool_or(account_id = merchant AND amount > 0) FROM ledger_entry WHERE transaction_id = x.id)
           AND coalesce(c.merchant_id, (
               SELECT a.merchant_id FROM reservation a
-              WHERE a.hold_id = r.hold_id AND a.sequence < x.sequence AND a.merchant_id IS NOT NULL
+              WHERE a.hold_id = c.hold_id AND a.sequence < x.sequence
                 AND a.kind IN ('authorize', 'increment', 'adjust', 'report', 'void')
-              ORDER BY a.kind = 'authorize' DESC, a.forced DESC, a.occurred_at DESC LIMIT 1
+              ORDER BY a.merchant_id IS NULL, a.kind = 'authorize' DESC, a.forced DESC, a.occurred_at DESC LIMIT 1
           )) IS NOT DISTINCT FROM CASE
               WHEN x.merchant_id IS NOT NULL THEN x.ref
               ELSE (SELECT substr(name, 10) FROM ledger_account WHERE id = merchant)

@@ -33,8 +33,9 @@ from holds.queries.transactions import read_transactions
 
 _LOAD = "SELECT * FROM engine_load($1, $2, $3, $4, $5, $6)"
 _BUILT_IN = """
-SELECT id, name, currency FROM ledger_account
-WHERE name >= 'processor:' AND name < 'processor;' OR name >= 'system:' AND name < 'system;'
+SELECT id, name, currency FROM ledger_account WHERE name >= 'processor:' AND name < 'processor;'
+UNION ALL
+SELECT id, name, currency FROM ledger_account WHERE name >= 'system:' AND name < 'system;'
 """
 
 

@@ -15,29 +15,32 @@ WITH transactions AS (INSERT INTO ledger_transaction SELECT * FROM unnest($2::le
      facts AS (INSERT INTO reservation SELECT * FROM unnest($4::reservation[])),
      opened AS (INSERT INTO open_hold SELECT * FROM unnest($5::open_hold[])),
      closed AS (
-         DELETE FROM open_hold o USING unnest($6::open_hold[]) c
-         WHERE (o.account_id, o.id) = (c.account_id, c.id)
+         DELETE FROM open_hold WHERE ctid = ANY (ARRAY(
+             SELECT (SELECT ctid FROM open_hold WHERE account_id = c.account_id AND id = c.id)
+             FROM unnest($6::open_hold[]) c
+         ))
      ),
      feed AS (INSERT INTO feed_queue SELECT $7, $8::integer WHERE $8 > 0)
 INSERT INTO decision SELECT * FROM unnest($1::decision[])
 """
 _NEW_ACCOUNTS = "INSERT INTO ledger_account SELECT * FROM unnest($1::ledger_account[]) ORDER BY name"
-_CHANGED_ACCOUNTS = """
+# Updates go row by row. A join that was planned on a small table would go on reading all of it.
+_CHANGED_ACCOUNT = """
 UPDATE ledger_account a
 SET status = n.status, credit_limit = n.credit_limit, profile = n.profile, as_of = n.as_of
-FROM unnest($1::ledger_account[]) n WHERE a.id = n.id
+FROM (SELECT ($1::ledger_account).*) n WHERE a.id = n.id
 """
 _NEW_MERCHANTS = "INSERT INTO new_merchant SELECT * FROM unnest($1::new_merchant[])"
 _NEW_CARDS = "INSERT INTO card SELECT * FROM unnest($1::card[]) ORDER BY token"
-_CHANGED_CARDS = """
+_CHANGED_CARD = """
 UPDATE card c SET account_id = n.account_id, status = n.status, controls = n.controls,
                   usage_zone = n.usage_zone, usage_currency = n.usage_currency
-FROM unnest($1::card[]) n WHERE c.token = n.token
+FROM (SELECT ($1::card).*) n WHERE c.token = n.token
 """
 _PROFILE_CHANGES = "INSERT INTO profile_change SELECT * FROM unnest($1::profile_change[])"
 _RESCHEDULED = """
-UPDATE open_hold o SET due_at = n.due_at FROM unnest($1::open_hold[]) n
-WHERE (o.account_id, o.id) = (n.account_id, n.id)
+INSERT INTO open_hold SELECT * FROM unnest($1::open_hold[])
+ON CONFLICT (account_id, id) DO UPDATE SET due_at = excluded.due_at
 """
 _ALIASES = "INSERT INTO hold_alias SELECT * FROM unnest($1::hold_alias[]) ORDER BY alias"
 _USAGE = """
@@ -108,13 +111,15 @@ async def _write_profiles(connection: Connection, book: Book) -> None:
         connection,
         {
             _NEW_ACCOUNTS: new,
-            _CHANGED_ACCOUNTS: changed,
             _NEW_MERCHANTS: [(name.removeprefix("merchant:"), book.now) for name in merchants],
             _NEW_CARDS: list(map(astuple, book.new_cards.values())),
-            _CHANGED_CARDS: list(map(astuple, book.changed_cards.values())),
             _PROFILE_CHANGES: book.profile_changes,
         },
     )
+    if changed:
+        await connection.executemany(_CHANGED_ACCOUNT, [[row] for row in changed])
+    if book.changed_cards:
+        await connection.executemany(_CHANGED_CARD, [[astuple(card)] for card in book.changed_cards.values()])
 
 
 async def _write_each(connection: Connection, statements: dict[str, list[Any]]) -> None:

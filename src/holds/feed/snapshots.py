@@ -40,7 +40,7 @@ _MERCHANTS_BY_TIME = _BY_TIME.format(
 )
 _SAMPLED_MERCHANTS = f"""
 SELECT name, id FROM ledger_account WHERE name LIKE 'merchant:%' AND id = ANY (ARRAY(
-    SELECT account_id FROM ledger_entry WHERE sequence IS NULL AND transaction_id = ANY (ARRAY(
+    SELECT account_id FROM ledger_entry WHERE transaction_id = ANY (ARRAY(
         SELECT id FROM ledger_transaction WHERE id >= $1 AND id < $2 AND id % {MERCHANT_SAMPLE} = 0
     ))
 ))

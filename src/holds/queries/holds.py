@@ -14,10 +14,12 @@ from holds.outcomes import HoldView, raw
 from holds.queries.paging import Page, Window, fetch_page
 
 _HOLDS = """
-SELECT ARRAY(SELECT r FROM reservation r WHERE r.hold_id = first.hold_id ORDER BY r.sequence),
+SELECT ARRAY(SELECT r FROM reservation r WHERE r.hold_id = wanted ORDER BY r.sequence),
        a.name, a.currency, clock_timestamp()
-FROM reservation first JOIN ledger_account a ON a.id = first.account_id
-WHERE first.hold_id = ANY ($1) AND first.sequence = 1
+FROM unnest($1::text[]) wanted, LATERAL (
+    SELECT name, currency FROM ledger_account
+    WHERE id = (SELECT account_id FROM reservation WHERE hold_id = wanted LIMIT 1) OFFSET 0
+) a
 """
 
 # One row per hold, from whichever index is the narrowest.
