@@ -123,10 +123,10 @@ groups:
           summary: "{{ $value }} more accounts are overdrawn than an hour ago."
           description: A processor may be approving in our place. See /console/exceptions.
 
-      - alert: HoldsPaymentFileWaiting
-        expr: max(holds_uncollected_files) > 0
+      - alert: HoldsPayoutsNotSent
+        expr: max(holds_unsent_payouts) > 0
         for: 12h
         labels: {severity: ticket}
         annotations:
-          summary: A payment file has not been collected, so its merchants are not being paid.
-          description: Download it from /console/settlements, and send it to the bank.
+          summary: "{{ $value }} payouts have not gone to the bank."
+          description: Download their files from /console/settlements, and send them.

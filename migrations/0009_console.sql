@@ -47,3 +47,6 @@ CREATE INDEX reservation_unposted_ref ON reservation (external_ref) WHERE extern
 
 -- The accounts that have ever been overdrawn.
 CREATE INDEX exception_overdrawn ON exception (account_id) WHERE reason = 'insufficient_funds';
+
+-- The few entries of the audit log that are not reads.
+CREATE INDEX audit_log_change ON audit_log (id) WHERE action <> 'read';

@@ -1,5 +1,6 @@
 """A ledger with something on every page of the console, and a client that uses the console's forms."""
 
+import re
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
@@ -88,7 +89,12 @@ class Console(httpx.Client):
 
     def __init__(self, api, key=API_KEY):
         super().__init__(base_url=api.url, follow_redirects=True, timeout=60, trust_env=False)
-        self.landing = self.submit("/console/login", key=key) if key else None
+        self._key = key
+
+    def __enter__(self):
+        super().__enter__()
+        self.landing = self.submit("/console/login", key=self._key) if self._key else None
+        return self
 
     def page(self, path, **query):
         response = self.get(path, params=query or None)
@@ -111,4 +117,5 @@ class Console(httpx.Client):
 
 def words(response):
     """What a page says, below its frame."""
-    return " ".join(html.fromstring(response.text).xpath("string(//main)").split())
+    spaced = re.sub(r"</(td|th|dt|dd|h2|p)>", r" \g<0>", response.text)
+    return " ".join(html.fromstring(spaced).xpath("string(//main)").split())

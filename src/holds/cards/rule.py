@@ -48,7 +48,7 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
     state = State(expires_at, expires_at)
     total, superseded_before = _total(facts)
     if total:
-        state.declined = total.declined
+        state.declined = total.declined and _why_declined(total, facts)
         state.authorized = 0 if total.declined else total.amount
         state.closed = total.final
 
@@ -109,6 +109,12 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
     elif expired:
         state.status = "expired"
     return state
+
+
+def _why_declined(total: Fact, facts: list[Fact]) -> str | None:
+    """A processor that reports our own decline back to us does not replace our reason."""
+    ours = (fact.declined for fact in facts if fact.kind == _AUTHORIZE and not fact.forced)
+    return next(ours, None) or total.declined
 
 
 def _total(facts: list[Fact]) -> tuple[Fact | None, datetime | None]:

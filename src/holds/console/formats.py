@@ -74,7 +74,7 @@ def when(time: datetime) -> str:
 
 def duration(seconds: float) -> str:
     if seconds < 1:
-        return f"{seconds * 1000:.{1 if 0 < seconds < 0.00995 else 0}f} ms"
+        return f"{round(seconds * 1000, 1 if seconds < 0.01 else 0):g} ms"
     size, unit = next((size, unit) for size, unit in _UNITS if seconds >= size)
     return f"{round(seconds / size, 1 if seconds < 10 * size else 0):g} {unit}"
 

@@ -44,7 +44,13 @@ FROM unnest($2::bigint[]) WITH ORDINALITY wanted (id, place),
 ORDER BY place
 """
 
-_DECLINES = "SELECT id, hold_id FROM reservation WHERE declined IS NOT NULL"
+# A processor's report of a decline that we made is not another one.
+_DECLINES = """
+SELECT id, hold_id FROM reservation r WHERE declined IS NOT NULL AND NOT (forced AND coalesce((
+    SELECT true FROM reservation WHERE hold_id = r.hold_id AND sequence < r.sequence AND declined IS NOT NULL
+    LIMIT 1
+), false))
+"""
 
 # Ids rise along an account's history, so halving its sequence finds the last entry before a record.
 _BALANCE_BEFORE = """

@@ -18,7 +18,9 @@ SELECT inbox.*, head.*,
         FROM (SELECT recorded_at FROM exception ORDER BY id DESC LIMIT {EXCEPTIONS_COUNTED_MAX}) latest
         WHERE recorded_at > now() - interval '1 day') AS exceptions_last_day,
        (SELECT count(*) FROM ({OVERDRAWN}) overdrawn) AS overdrawn_accounts,
-       (SELECT count(*) FROM payout_file WHERE collected_at IS NULL) AS uncollected_files,
+       (SELECT count(*) FROM payout WHERE paid_by IS NULL AND NOT rejected AND returned_by IS NULL AND (
+            file_id IS NULL OR file_id IN (SELECT id FROM payout_file WHERE collected_at IS NULL)
+        )) AS unsent_payouts,
        (SELECT greatest(extract(epoch FROM now() - min(due_at)), 0)::float8 FROM open_hold)
            AS expiry_lag_seconds,
        greatest(extract(epoch FROM now() - (
@@ -48,7 +50,7 @@ GAUGES: dict[str, tuple[str | None, str]] = {
     "inbox_oldest_seconds": (None, "How long the oldest waiting message has waited."),
     "exceptions_last_day": (None, f"Exceptions of the last 24 hours, up to {EXCEPTIONS_COUNTED_MAX}."),
     "overdrawn_accounts": (None, "Accounts that forced commands have left past their credit limit."),
-    "uncollected_files": (None, "Payment files that nobody has downloaded."),
+    "unsent_payouts": (None, "Payouts that are in no file that has been downloaded."),
     "expiry_lag_seconds": (None, "How long ago the most overdue hold should have been released."),
     "sealed_records": (None, "Records under the latest checkpoint."),
     "seal_lag_seconds": (None, "The age of the oldest record that is not sealed yet."),
@@ -68,7 +70,7 @@ class State(Struct, kw_only=True):
     inbox_oldest_seconds: float
     exceptions_last_day: int
     overdrawn_accounts: int
-    uncollected_files: int
+    unsent_payouts: int
     expiry_lag_seconds: float
     sealed_records: int | None
     sealed_at: datetime | None

@@ -13,6 +13,7 @@ SELECT id, detail, occurred_at, recorded_at, actor, action, subject, address FRO
 WHERE ($1::text IS NULL OR actor = $1) AND ($2::text IS NULL OR action = $2)
   AND ($3::text IS NULL OR starts_with(subject, $3))
   AND ($4::timestamptz IS NULL OR recorded_at >= $4) AND ($5::timestamptz IS NULL OR recorded_at < $5)
+  AND ($6 OR action <> 'read')
 """
 
 
@@ -35,6 +36,8 @@ async def list_audit(
     subject: str | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
+    *,
+    reads: bool = True,
 ) -> Page[AuditEntry]:
-    rows, cursor = await fetch_page(connection, window, _ENTRIES, actor, action, subject, since, until)
+    rows, cursor = await fetch_page(connection, window, _ENTRIES, actor, action, subject, since, until, reads)
     return Page([AuditEntry(str(id), raw(detail), *rest) for id, detail, *rest in rows], cursor)

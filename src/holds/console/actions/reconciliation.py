@@ -43,7 +43,9 @@ class UploadStatement(Action):
             "A bank statement, as camt.053 or CSV, or a processor's settlement report.",
             "file",
         ),
-        Input("dry_run", "Only check it", "The file is read, and nothing is kept.", choices=_NO_OR_YES),
+        Input(
+            "dry_run", "Only check it", "If yes, the file is read and nothing is kept.", choices=_NO_OR_YES
+        ),
         *_reading_options(),
         Input("token_map", "Token map", "For a Marqeta report.", "file", required=False, folded=True),
     )

@@ -8,12 +8,11 @@ from holds.fields import Id, Reference, record_id
 from holds.node import Node
 from holds.outcomes import Code, Refusal
 from holds.parsing import parse
-from holds.queries.paging import Window
 from holds.settlement import files, payouts, run
 from holds.settlement.desk import open_desk
-from holds.settlement.unassigned import UnassignedHold, list_unassigned
+from holds.settlement.unassigned import UnassignedHold, latest_unassigned
 
-REASSIGNED_AT_ONCE = 1_000
+NETWORK_ENTRIES_AT_ONCE = 2_000
 
 
 def _sums(totals: Mapping[str, int]) -> str:
@@ -138,28 +137,23 @@ class ReassignMerchant(_Reassign, kw_only=True):
 
     id: Reference
     currency: Id
+    after: str = ""  # The page of the list that offered it.
 
     async def _owing(self, node: Node) -> list[UnassignedHold]:
-        holds, window = list[UnassignedHold](), Window(limit=REASSIGNED_AT_ONCE)
         async with node.pool.acquire() as db:
-            while len(holds) < REASSIGNED_AT_ONCE:
-                page = await list_unassigned(db, window, self.id)
-                holds += [hold for hold in page.data if hold.currency == self.currency]
-                if not page.next:
-                    break
-                window.after = int(page.next)
+            page = await latest_unassigned(db, record_id(self.after) or 0, NETWORK_ENTRIES_AT_ONCE)
+        holds = [hold for _, hold in page.data if (hold.merchant, hold.currency) == (self.id, self.currency)]
         if not holds:
-            raise Refusal(Code.WRONG_STATUS, "Nothing with this merchant id is owed to the network.")
-        return holds[:REASSIGNED_AT_ONCE]
+            raise Refusal(Code.WRONG_STATUS, "None of these payments is still owed to the network.")
+        return holds
 
     async def review(self, node: Node) -> Review:
-        return Review(url("network"), {"Merchant id": self.id})
+        return Review(url("network", after=self.after), {"Merchant id": self.id})
 
     async def foresee(self, node: Node, actor: str) -> dict[str, str | None]:
         holds = await self._owing(node)
-        limit = ", which is as many as go at once" * (len(holds) == REASSIGNED_AT_ONCE)
         total = money(sum(hold.amount for hold in holds), self.currency)
-        return {"Payments": f"{len(holds):,}{limit}", "In all": total}
+        return {"Payments": f"{len(holds):,}", "In all": total}
 
     async def run(self, order: Order) -> Done:
         holds = await self._owing(order.node)

@@ -8,7 +8,7 @@ from holds.console.visit import PAGE_ROWS, Visit
 from holds.ledger.accounts import is_customer
 from holds.outcomes import found
 from holds.profiles import AccountProfile, BankAccount, CardProfile, Customer, Merchant
-from holds.queries.balances import balance, find_account, trial_balance
+from holds.queries.balances import balance, find_account, merchant_balance, trial_balance
 from holds.queries.holds import list_holds
 from holds.queries.paging import Page, Window
 from holds.queries.profiles import history, list_cards, read_profile
@@ -46,6 +46,7 @@ async def account(visit: Visit, name: str) -> Answer:
             at=at,
             known_at=known_at,
             balance=await balance(db, account, at, known_at),
+            owed=await merchant_balance(db, id, at, known_at) if type is Merchant else None,
             statement=await lookups.movements(db, account, visit.window, at, known_at),
             open_holds=await list_holds(db, _FEW, name, "open", None) if customer else None,
             payments=await list_holds(db, _FEW, name, None, None) if customer else None,

@@ -11,9 +11,10 @@ from holds.queries.audit import list_audit
 @get("/audit")
 async def audit(visit: Visit) -> Answer:
     visit.caller.require(Scope.ADMIN)
-    actor = visit.text("actor")
+    actor, show = visit.text("actor"), visit.choice("show", "changes", "all")
     async with visit.node.pool.acquire() as db:
-        return visit.page("audit", actor=actor, page=await list_audit(db, visit.window, actor))
+        page = await list_audit(db, visit.window, actor, reads=show == "all")
+    return visit.page("audit", actor=actor, show=show, page=page)
 
 
 ROUTES = [audit]

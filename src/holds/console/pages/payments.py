@@ -40,7 +40,9 @@ async def payment(visit: Visit, id: str) -> Answer:
     async with visit.node.pool.acquire() as db:
         stored = found((await read_holds(db, [id])).get(id), "payment")
         hold, facts = stored.view(), stored.facts
-        refused = next((fact for fact in facts if fact.declined), None) if hold.decline_reason else None
+        refused = next(
+            (fact for fact in facts if fact.declined and fact.declined == hold.decline_reason), None
+        )
         return visit.page(
             "hold",
             hold=hold,
