@@ -112,3 +112,5 @@ def test_prometheus_accepts_the_metrics_and_the_rules(api):
     promtool("check", "rules", ALERTS)
     exposed = set(re.findall(r"^(?:# TYPE )?(holds_\w+)", text, re.MULTILINE))
     assert set(re.findall(r"holds_\w+", ALERTS.read_text())) <= exposed
+    manual = (ALERTS.parents[1] / "docs" / "monitoring.md").read_text()
+    assert set(re.findall(r"`(holds_\w+)", manual)) == set(re.findall(r"# TYPE (\w+)", text))

@@ -2,7 +2,7 @@
 
 import asyncio
 import hmac
-from email.parser import BytesParser
+from email.parser import HeaderParser
 from typing import Any
 from urllib.parse import parse_qsl
 
@@ -14,6 +14,7 @@ from holds.outcomes import Code, Refusal
 from holds.parsing import invalid
 
 FORM_BYTES_MAX = 16_384
+PARTS_MAX = 100
 
 
 class Upload(Struct):
@@ -36,7 +37,7 @@ async def read_form(request: Request[Any, Any, Any], cookie: str, upload_bytes_m
             size = upload_bytes_max or FORM_BYTES_MAX
             raise Refusal(Code.TOO_LARGE, f"This form can take no more than {size:,} bytes.")
     if upload_bytes_max:
-        form = await asyncio.to_thread(_multipart, request.headers.get("content-type", ""), bytes(body))
+        form = await asyncio.to_thread(_multipart, request.content_type[1].get("boundary", ""), body)
     else:
         form = Form(dict(parse_qsl(body.decode(errors="replace"))))
     given = form.fields.pop("csrf", "")
@@ -52,17 +53,15 @@ def plain(text: str) -> str:
     return text.strip()
 
 
-def _multipart(content_type: str, body: bytes) -> Form:
+def _multipart(boundary: str, body: bytearray) -> Form:
     # Litestar's own parser trims dashes from the end of a file, and a bank may end one with "12.50-".
-    message = BytesParser().parsebytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body)
     form = Form({})
-    for part in message.walk():
-        content = part.get_payload(decode=True)
-        if not isinstance(content, bytes):
-            continue
-        field = str(part.get_param("name", header="content-disposition"))
-        if (name := part.get_filename()) is None:
-            form.fields[field] = content.decode(errors="replace")
+    for part in (b"\r\n" + body).split(f"\r\n--{boundary}".encode(), PARTS_MAX)[1:-1]:
+        head, _, content = part.partition(b"\r\n\r\n")
+        headers = HeaderParser().parsestr(head[:FORM_BYTES_MAX].decode(errors="replace").lstrip())
+        field = str(headers.get_param("name", header="content-disposition"))
+        if (name := headers.get_filename()) is None:
+            form.fields[field] = content[:FORM_BYTES_MAX].decode(errors="replace")
         elif name:
             form.uploads[field] = Upload(plain(name)[:255], content)
     return form
