@@ -64,6 +64,15 @@ INSERT INTO exception (id, record_id, account_id, amount, recorded_at, hold_id, 
 SELECT 4 * n + 3, 4 * n + 1, account, 100, at, 'hold_' || n, 'insufficient_funds', 'It was forced.'
 FROM payment WHERE n % 199 = 0;
 
+-- A processor's report has a line for one payment in ten. Only today's latest are still in suspense.
+INSERT INTO external_line (id, amount, day, account, currency, row_id, details)
+SELECT n, -n, at, 'processor:stripe:USD', 'USD', n, '{{}}' FROM payment WHERE n % 10 = 0;
+INSERT INTO suspense_item
+SELECT id, true, CASE WHEN id > {payments} - 200 THEN 'open' ELSE 'matched' END, 'Unknown.'
+FROM external_line;
+INSERT INTO line_event (line_id, recorded_at, sequence, status, actor)
+SELECT line_id, now(), 1, status, 'benchmark' FROM suspense_item;
+
 -- A week of five sources' traffic.
 INSERT INTO traffic (span_s, started_at, source, operation, result, bucket, requests)
 SELECT span_s, date_bin(span_s * interval '1 second', now(), 'epoch') - slot * span_s * interval '1 second',
@@ -107,6 +116,8 @@ def _pages(payments: int) -> list[str]:
         "/exceptions?show=unmatched",
         "/exceptions?show=overdrawn",
         "/network",
+        "/suspense",
+        "/suspense?status=written_off",
     ]
 
 

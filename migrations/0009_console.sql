@@ -50,3 +50,10 @@ CREATE INDEX exception_overdrawn ON exception (account_id) WHERE reason = 'insuf
 
 -- The few entries of the audit log that are not reads.
 CREATE INDEX audit_log_change ON audit_log (id) WHERE action <> 'read';
+
+-- What has left the work queues, by how it left.
+CREATE INDEX inbox_closed ON inbox (status, id) WHERE status <> 'waiting';
+CREATE INDEX suspense_item_closed ON suspense_item (status, line_id) WHERE status <> 'open';
+
+-- For suggesting the payout that a suspense item may be.
+CREATE INDEX payout_amount ON payout (amount);

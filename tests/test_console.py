@@ -9,10 +9,20 @@ import httpx
 import pytest
 from holds.console.formats import percent
 from holds.console.traffic import quantile
+from holds.simulator.bank import Booking
 from lxml import html
 
-from tests.console_support import MARKUP, Console, busy_ledger, new_key, stripe_payment, words
-from tests.support import API_KEY, eventually, expect, fresh, serving, sql
+from tests.console_support import (
+    IBAN,
+    MARKUP,
+    Console,
+    bank_statement,
+    busy_ledger,
+    new_key,
+    stripe_payment,
+    words,
+)
+from tests.support import API_KEY, eventually, expect, fresh, from_now, locked, serving, sql
 
 
 @pytest.fixture(scope="module")
@@ -228,6 +238,50 @@ def test_a_decline_says_how_things_stood_then_and_not_now(scene, console):
     # Stripe's report of our decline neither replaces its reason nor counts as another.
     expect(api.get(f"/v1/holds/{poor.hold_id}"), 200, decline_reason="insufficient_funds")
     assert words(console.page("/console/holds", show="declined")).count(poor.hold_id) == 1
+    for page in (f"accounts/{account}", f"cards/{card}", f"holds?account={account}"):
+        assert "Insufficient funds 45.01 USD" in words(console.page(f"/console/{page}"))
+
+
+def test_a_decline_of_an_unknown_card_is_found_in_the_inbox(scene, console):
+    payment = stripe_payment(scene.api, fresh("ic"), "ask 700, confirm")
+    results = html.fromstring(console.page("/console/search", q=payment.id).text)
+    [link] = results.xpath("//td/a/@href")
+    assert "Unknown card" in words(console.page(link))
+
+
+def test_a_statement_names_the_other_side(scene, console):
+    payer, payee = scene.api.account(900), scene.api.account()
+    expect(scene.api.do("/v1/transfers", source=payer, destination=payee, amount=250, currency="USD"), 201)
+    assert f"{payee} -2.50" in words(console.page(f"/console/accounts/{payer}"))
+    assert f"{payer} +2.50" in words(console.page(f"/console/accounts/{payee}"))
+
+
+def test_a_bank_account_that_reconciles_does_not_hide_its_suspense(console):
+    said = words(console.page("/console/statements", show="reconciliation"))
+    assert "2 items in suspense, which nothing explains yet: 375.00 EUR." in said
+
+
+def test_a_match_is_suggested_from_behind_a_snapshot(serve):
+    api = serve()
+    expect(api.do("/v1/bank-accounts", id="main", currency="EUR", name="Programme", iban=IBAN), 201)
+    deposit = {"op": "deposit", "account": api.account(currency="EUR"), "currency": "EUR"}
+    old = [deposit | {"amount": 777, "occurred_at": from_now(days=-30)}] * 1_010
+    api.batch(*old, deposit | {"amount": 777, "occurred_at": from_now(days=-7)}, *old)
+    eventually(lambda: len(sql(api.database, "SELECT DISTINCT upto_id FROM balance_snapshot")) == 2)
+    expect(api.post("/v1/statements", content=bank_statement(1, 0, Booking(777, text="Transfer"))), 201)
+    with Console(api) as console:
+        assert "Likely transaction" in words(console.page("/console/suspense"))
+
+
+def test_the_dashboard_leads_with_what_is_wrong(serve):
+    api = serve()
+    account = api.account(500)
+    api.hold(account, 100)
+    with Console(api) as console:
+        assert "behind" not in words(console.landing)
+        with locked(api.database, account):
+            sql(api.database, "UPDATE open_hold SET due_at = now() - interval '2 hours'")
+            assert words(console.page("/console")).partition("Dashboard")[0].count("Expiry is 2 h behind")
 
 
 def test_amounts_have_their_currency_s_decimals(console):

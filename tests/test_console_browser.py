@@ -94,8 +94,11 @@ def test_shortcuts_go_to_a_list_down_its_rows_and_out_of_a_form(page):
     page.wait_for_url("**/accounts/bob")
 
 
-def test_the_dashboard_refreshes_itself(scene, page):
+def test_the_dashboard_refreshes_itself_and_keeps_the_keyboard_s_place(scene, page):
     page.add_init_script("const every = setInterval; window.setInterval = (work) => every(work, 500)")
     page.reload()
+    inbox = page.get_by_role("main").get_by_role("link", name="Inbox")
+    inbox.focus()
     scene.api.authorize(scene.api.account(900, "CHF"), 777, currency="CHF")
     sees(page.get_by_role("link", name="Money held")).to_contain_text("7.77 CHF")
+    sees(inbox).to_be_focused()

@@ -27,6 +27,8 @@ _WORDS = {
     "end_to_end_id": "End-to-end id",
     "iban": "IBAN",
     "bic": "BIC",
+    "fee_fixed": "Fixed fee",
+    "pain_version": "pain.001 version",
     "uetr": "UETR",
     "allowed_mccs": "Allowed MCCs",
     "blocked_mccs": "Blocked MCCs",

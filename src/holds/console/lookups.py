@@ -13,7 +13,7 @@ from holds.cards.facts import Fact
 from holds.db.connections import Connection
 from holds.ledger.accounts import Account, is_customer
 from holds.outcomes import HoldView
-from holds.queries.holds import read_holds
+from holds.queries.holds import list_holds, read_holds
 from holds.queries.paging import Page, Window, fetch_page
 from holds.queries.profiles import ProfileChange
 
@@ -26,13 +26,21 @@ WHERE account_id = $1 AND available_after IS NOT NULL
   AND ($3::timestamptz IS NULL
        OR (SELECT recorded_at FROM ledger_transaction WHERE id = e.transaction_id) <= $3)
 """
+# Not GROUP BY, under which PostgreSQL reads all of the account's entries to give the newest.
 _PROGRAMME_STEPS = """
 SELECT transaction_id AS id, transaction_id, NULL AS available_after, NULL AS held_after
-FROM ledger_entry WHERE account_id = $1 AND sequence IS NULL GROUP BY transaction_id
+FROM ledger_entry e WHERE account_id = $1 AND sequence IS NULL AND (
+    SELECT true FROM ledger_entry WHERE transaction_id = e.transaction_id AND leg < e.leg AND account_id = $1
+    LIMIT 1
+) IS NULL
 """
 _MOVEMENTS = """
 SELECT t.id, t.type, t.occurred_at, t.recorded_at, t.external_ref, r.hold_id,
-       (SELECT max(merchant_name) FROM reservation WHERE hold_id = r.hold_id), e.*
+       (SELECT coalesce(max(merchant_name), max(merchant_id)) FROM reservation WHERE hold_id = r.hold_id),
+       ARRAY(
+           SELECT (SELECT name FROM ledger_account WHERE id = account_id) FROM ledger_entry
+           WHERE transaction_id = wanted.id AND account_id <> $1 GROUP BY account_id ORDER BY min(leg) LIMIT 3
+       ), e.*
 FROM unnest($2::bigint[]) WITH ORDINALITY wanted (id, place),
      LATERAL (SELECT * FROM ledger_transaction WHERE id = wanted.id OFFSET 0) t,
      LATERAL (SELECT (SELECT hold_id FROM reservation WHERE id = wanted.id) OFFSET 0) r,
@@ -50,6 +58,9 @@ SELECT id, hold_id FROM reservation r WHERE declined IS NOT NULL AND NOT (forced
     SELECT true FROM reservation WHERE hold_id = r.hold_id AND sequence < r.sequence AND declined IS NOT NULL
     LIMIT 1
 ), false))
+"""
+_ASKED_FOR = """
+SELECT hold_id, max(amount) FROM reservation WHERE hold_id = ANY ($1) AND declined IS NOT NULL GROUP BY 1
 """
 
 # Ids rise along an account's history, so halving its sequence finds the last entry before a record.
@@ -84,10 +95,16 @@ class Movement(Struct):
     external_ref: str | None
     hold: str | None
     merchant: str | None
+    others: list[str]  # The first few of the other accounts that it touched.
     available: int
     held: int
     available_after: int | None
     held_after: int | None
+
+
+class Payment(Struct):
+    hold: HoldView
+    amount: int  # What it costs the account; failing that, what was authorised, refunded or asked for.
 
 
 class Circumstances(Struct):
@@ -109,6 +126,19 @@ async def movements(
         steps, cursor = await fetch_page(connection, window, _PROGRAMME_STEPS, account.id)
     rows = await connection.fetch(_MOVEMENTS, account.id, [step["transaction_id"] for step in steps])
     return Page([Movement(*row, *step[2:]) for row, step in zip(rows, steps, strict=True)], cursor)
+
+
+async def payments(
+    connection: Connection, window: Window, account: str | None, status: str | None, merchant: str | None
+) -> Page[Payment]:
+    page = await list_holds(connection, window, account, status, merchant)
+    declined = [hold.id for hold in page.data if hold.status == "declined"]
+    asked_for: dict[str, int] = dict(map(tuple, await connection.fetch(_ASKED_FOR, declined)))
+
+    def amount(hold: HoldView) -> int:
+        return hold.captured + hold.held or hold.authorized or -hold.refunded or asked_for.get(hold.id, 0)
+
+    return Page([Payment(hold, amount(hold)) for hold in page.data], page.next)
 
 
 async def declined_holds(connection: Connection, window: Window) -> Page[tuple[Fact, HoldView]]:

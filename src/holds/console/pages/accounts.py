@@ -16,6 +16,7 @@ from holds.queries.usage import card_usage
 
 KINDS: dict[str, type[AccountProfile]] = {"customers": Customer, "merchants": Merchant, "banks": BankAccount}
 _FEW = Window(limit=10, newest_first=True)
+_LATEST = Window(limit=PAGE_ROWS, newest_first=True)
 
 
 @get("/accounts")
@@ -49,10 +50,8 @@ async def account(visit: Visit, name: str) -> Answer:
             owed=await merchant_balance(db, id, at, known_at) if type is Merchant else None,
             statement=await lookups.movements(db, account, visit.window, at, known_at),
             open_holds=await list_holds(db, _FEW, name, "open", None) if customer else None,
-            payments=await list_holds(db, _FEW, name, None, None) if customer else None,
-            cards=await list_cards(db, Window(limit=PAGE_ROWS, newest_first=True), name)
-            if customer
-            else None,
+            payments=await lookups.payments(db, _FEW, name, None, None) if customer else None,
+            cards=await list_cards(db, _LATEST, name) if customer else None,
             changes=lookups.changes(await history(db, _FEW, type, id)),
         )
 
@@ -62,12 +61,12 @@ async def card(visit: Visit, token: str) -> Answer:
     async with visit.node.pool.acquire() as db:
         card = found(await read_profile(db, CardProfile, token), "card")
         assert isinstance(card, CardProfile)
-        recent = await list_holds(db, Window(limit=PAGE_ROWS, newest_first=True), card.account, None, None)
+        recent = await lookups.payments(db, _LATEST, card.account, None, None)
         return visit.page(
             "card",
             card=card,
             usage=await card_usage(db, token),
-            payments=[hold for hold in recent.data if hold.card == token],
+            payments=[payment for payment in recent.data if payment.hold.card == token],
             changes=lookups.changes(await history(db, _FEW, CardProfile, token)),
         )
 

@@ -12,7 +12,7 @@ from holds.feed.proofs import prove
 from holds.fields import record_id
 from holds.outcomes import DECLINES, Refusal, found
 from holds.queries.exceptions import list_exceptions
-from holds.queries.holds import list_holds, read_holds
+from holds.queries.holds import read_holds
 from holds.queries.paging import Window
 from holds.queries.transactions import list_transactions, read_transactions
 
@@ -31,7 +31,7 @@ async def payments(visit: Visit) -> Answer:
     async with visit.node.pool.acquire() as db:
         if show == "declined":
             return visit.page("declines", page=await lookups.declined_holds(db, visit.window))
-        page = await list_holds(db, visit.window, account, "open" if show == "open" else None, merchant)
+        page = await lookups.payments(db, visit.window, account, "open" if show == "open" else None, merchant)
     return visit.page("holds", page=page, show=show, account=account, merchant=merchant)
 
 

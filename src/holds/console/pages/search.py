@@ -12,6 +12,7 @@ from holds.fields import record_id
 
 QUERY_LENGTH_MAX = 255
 MATCHES_OF_A_KIND_MAX = 20
+MESSAGES_READ_MAX = 2_000
 
 # $1 is the text, $2 the text and the ids that it would have behind each processor's name, $3 the text as a
 # number, and $4 the processors. Each look-up has a section, how it matches, and a query for ids there.
@@ -39,6 +40,12 @@ _SEARCH = " UNION ALL ".join(
 _OWNERS = """
 SELECT id::text, 'holds', hold_id FROM reservation WHERE id = ANY ($1)
 UNION ALL SELECT id::text, 'payouts', id::text FROM payout WHERE id = ANY ($1)
+"""
+# A payment whose card is unknown has no hold, but the processor's word of it waits in the inbox.
+_MENTIONING = f"""
+SELECT id::text
+FROM (SELECT id, body FROM inbox WHERE status = 'waiting' ORDER BY id DESC LIMIT {MESSAGES_READ_MAX}) latest
+WHERE strpos(body::text, to_json($1::text)::text) > 0 LIMIT {MATCHES_OF_A_KIND_MAX}
 """
 _STARTING = """
 (SELECT 'accounts', name FROM ledger_account WHERE name > $1 AND name < $2 ORDER BY name LIMIT $3) UNION ALL
@@ -78,9 +85,15 @@ async def search(visit: Visit) -> Answer:
         if text and not matches:
             rows = await db.fetch(_STARTING, text, text + "\x7f", MATCHES_OF_A_KIND_MAX, ids)
             matches = [Match(section, id, "Its id starts like this") for section, id in rows]
+            matches += [Match("inbox", id, "It mentions this") for (id,) in await db.fetch(_MENTIONING, text)]
     card_number = not matches and has_card_number(text)
     return visit.page(
-        "search", q="" if card_number else text, matches=matches, kinds=KINDS, card_number=card_number
+        "search",
+        q="" if card_number else text,
+        matches=matches,
+        matches_max=MATCHES_OF_A_KIND_MAX,
+        kinds=KINDS,
+        card_number=card_number,
     )
 
 

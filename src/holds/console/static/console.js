@@ -34,15 +34,17 @@ document.addEventListener("keydown", (event) => {
 });
 
 async function refresh() {
-  const main = document.getElementById("main");
-  if (document.hidden || main.contains(document.activeElement)) return;
+  if (document.hidden) return;
   try {
     const headers = { "X-Refresh": "1" };
     const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(REFRESH_MS) });
     if (response.redirected) return location.assign(response.url);
     if (!response.ok) throw new Error(response.statusText);
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
-    main.replaceWith(page.getElementById("main"));
+    const links = () => [...document.querySelectorAll("main a")];
+    const focused = links().indexOf(document.activeElement);
+    document.getElementById("main").replaceWith(page.getElementById("main"));
+    links()[focused]?.focus({ preventScroll: true });
   } catch {
     document.getElementById("stale").hidden = false;
   }
