@@ -37,6 +37,8 @@ _LEGS_OF_AMOUNT = EXPECTED.format(
     source="""(
         SELECT t.id, t.type, t.occurred_at FROM ledger_account a
         JOIN ledger_entry e ON e.account_id = a.id AND e.sequence IS NULL AND e.amount = ANY ($1)
+         AND e.transaction_id >= (SELECT coalesce(max(upto_id), 0) FROM balance_snapshot
+                                  WHERE subject = a.name AND last_occurred < $3::date - $4::integer)
         JOIN ledger_transaction t ON t.id = e.transaction_id WHERE a.name = ANY ($2)
     ) t""",
 )
@@ -166,7 +168,8 @@ async def _with_suggestions(connection: Connection, lines: list[Line]) -> list[I
     amounts = [-line.amount for line in open]
     accounts = list({account for line in open for account in line.stand_ins})
     legs = defaultdict(list)
-    for row in await connection.fetch(_LEGS_OF_AMOUNT, amounts, accounts):
+    first_day = min(line.day for line in open)
+    for row in await connection.fetch(_LEGS_OF_AMOUNT, amounts, accounts, first_day, SUGGESTION_DAYS_MAX):
         leg = Expected(*row)
         legs[leg.account, -leg.amount].append((leg.day, {"transaction": str(leg.transaction_id)}))
     days = defaultdict(list)
