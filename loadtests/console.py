@@ -17,7 +17,7 @@ from holds.feed.rebuild import rebuild_snapshots
 from holds.feed.records import FOLLOWING
 
 from loadtests import database
-from loadtests.bench import POSITIVE, SCRATCH
+from loadtests.stack import POSITIVE, SCRATCH
 from loadtests.systems import API_KEY, Holds
 
 SAMPLES = 7

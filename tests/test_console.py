@@ -332,7 +332,7 @@ def test_the_dashboard_adds_up_all_nodes(serve):
         console.base_url = two.url  # One log-in is good at every node.
 
         def shows():
-            for period in ("hour", "day", "week"):
+            for period in ("recent", "hour", "day", "week"):
                 said = words(console.page("/console", period=period))
                 assert "50.0% 2 approved, 2 declined" in said and "3.50 USD" in said
                 assert re.search(r"Insufficient funds ?1", said) and re.search(r"Unknown card ?1", said)

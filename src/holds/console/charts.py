@@ -10,6 +10,7 @@ from msgspec import Struct
 from holds.metrics.history import Period
 
 _LABELS_MAX = 7
+_LABEL_STEPS_S = (180, 600, 14_400, 86_400)
 
 
 class Series(NamedTuple):
@@ -48,7 +49,7 @@ class Chart(Struct):
 
     def times(self) -> list[tuple[float, str]]:
         period = self.period
-        every_s = next(s for s in (600, 14_400, 86_400) if period.step_s * period.slots <= s * _LABELS_MAX)
+        every_s = next(s for s in _LABEL_STEPS_S if period.step_s * period.slots <= s * _LABELS_MAX)
         starts = ((slot, period.start_of(slot)) for slot in range(period.slots))
         form = "%d %b" if every_s == 86_400 else "%H:%M"
         return [(self.x(slot), f"{time:{form}}") for slot, time in starts if time.timestamp() % every_s == 0]

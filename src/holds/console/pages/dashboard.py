@@ -16,7 +16,7 @@ from holds.metrics.gauges import read_state
 from holds.metrics.history import HOUR_S, MINUTE_S, Period, read_readings, read_traffic
 from holds.node import Node
 
-PERIODS = {"hour": (MINUTE_S, 60), "day": (HOUR_S, 24), "week": (3 * HOUR_S, 56)}
+PERIODS = {"hour": (MINUTE_S, 60), "recent": (MINUTE_S, 15), "day": (HOUR_S, 24), "week": (3 * HOUR_S, 56)}
 _STYLES = ("s0", "s2", "s3", "s4", "s1", "s5")
 
 
