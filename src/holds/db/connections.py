@@ -1,6 +1,7 @@
 """Connections to the primary, and a pool of them."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any
@@ -17,7 +18,6 @@ else:
 
 CONNECT_TIMEOUT_S = 2.0
 QUEUE_TIMEOUT_S = 5.0  # For a free connection of a pool.
-STATEMENT_TIMEOUT_S = 30
 
 # What it looks like when the database, rather than the statement, is at fault.
 OUTAGES = (
@@ -41,7 +41,7 @@ SERVICE = OWNER | {
     "idle_in_transaction_session_timeout": "5s",
     "tcp_user_timeout": "5s",
 }
-READING = SERVICE | {"plan_cache_mode": "force_custom_plan", "statement_timeout": f"{STATEMENT_TIMEOUT_S}s"}
+READING = SERVICE | {"plan_cache_mode": "force_custom_plan", "statement_timeout": "30s"}
 
 _urls: WeakKeyDictionary[Connection, str] = WeakKeyDictionary()  # Of every connection in this process.
 _preferred: dict[str, str] = {}  # By URL, the host to try first.
@@ -109,8 +109,8 @@ class Pool:
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
         # The server's own limit on a statement is no use when the server, or the way to it, is silent.
-        limited = settings.get("statement_timeout") == READING["statement_timeout"]
-        self._silence_s = STATEMENT_TIMEOUT_S + 2 if limited else None
+        limit = re.fullmatch(r"(\d+)(s|min)", settings.get("statement_timeout", ""))
+        self._silence_s = int(limit[1]) * (60 if limit[2] == "min" else 1) + 2 if limit else None
 
     @asynccontextmanager
     async def acquire(self) -> AsyncIterator[Connection]:

@@ -69,12 +69,21 @@ class Watch:
             return current  # Refuse writes first, and look around next time.
         # A primary that has lost its standby may have been replaced by it, and not know.
         others = [host for host in hosts(self._url) if not (current and host == current.host)]
-        found = [each for each in (current, *await asyncio.gather(*map(self._examine, others))) if each]
-        best = min(found, key=lambda each: each.obstacle is not None, default=None)
-        for each in found:
-            if each is not best:
-                each.connection.terminate()
-        return best
+        looks = [asyncio.create_task(self._examine(host)) for host in others]
+        best = current
+        try:
+            for look in asyncio.as_completed(looks):
+                if (found := await look) and not (best and found.obstacle):
+                    best = found
+                    if not found.obstacle:
+                        break  # A silent host is not waited for.
+            return best
+        finally:
+            for each in (current, *(look.result() for look in looks if look.done() and not look.cancelled())):
+                if each and each is not best:
+                    each.connection.terminate()
+            for look in looks:
+                look.cancel()
 
     async def _examine(self, host: str, connection: Connection | None = None) -> _Primary | None:
         primary = None
