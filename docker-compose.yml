@@ -9,7 +9,7 @@ x-holds: &holds
   security_opt: ["no-new-privileges:true"]
   networks: [default, data]
   volumes: ["holds:/var/lib/holds"]
-  environment:
+  environment: &settings
     HOLDS_DATABASE_URL: postgresql://holds:${DATABASE_PASSWORD-}@postgres:5432,standby:5432/holds
     HOLDS_REDIS_URL: redis://:${REDIS_PASSWORD-}@redis:6379/0
     HOLDS_SIGNING_KEY_FILE: /var/lib/holds/signing.key
@@ -61,6 +61,9 @@ services:
   migrate:
     <<: *holds
     command: [sh, -ec, 'holds migrate; [ -e "$$HOLDS_SIGNING_KEY_FILE" ] || holds signing-key create']
+    environment:
+      <<: *settings
+      HOLDS_DATABASE_URL: postgresql://holds_owner:${OWNER_PASSWORD-}@postgres:5432,standby:5432/holds
     healthcheck: {disable: true}
     depends_on:
       postgres: {condition: service_healthy}
@@ -68,9 +71,18 @@ services:
 
   postgres:
     <<: *postgres
+    # The image sets a new database up only once, so a missing password has to stop it before that.
+    command:
+      - sh
+      - -ec
+      - |
+        : $${OWNER_PASSWORD:?set it in .env} $${DATABASE_PASSWORD:?set it in .env}
+        : $${REPLICATION_PASSWORD:?set it in .env} $${POSTGRES_PASSWORD:?set SUPERUSER_PASSWORD in .env}
+        exec docker-entrypoint.sh postgres
     environment:
       POSTGRES_PASSWORD: ${SUPERUSER_PASSWORD-}
       POSTGRES_INITDB_ARGS: --encoding=UTF8 --locale=C --data-checksums --auth-host=scram-sha-256
+      OWNER_PASSWORD: ${OWNER_PASSWORD-}
       DATABASE_PASSWORD: ${DATABASE_PASSWORD-}
       REPLICATION_PASSWORD: ${REPLICATION_PASSWORD-}
     volumes:

@@ -7,6 +7,7 @@ import subprocess
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import asyncpg
 import pytest
 import yaml
 from holds.db import private
@@ -45,13 +46,14 @@ def test_docker_accepts_the_compose_file():
     pytest.skip("Docker Compose is not installed")
 
 
-def test_the_scripts_give_a_synchronous_pair_that_the_service_accepts_without_a_superuser(tmp_path):
+def test_the_scripts_give_a_synchronous_pair_that_the_service_accepts_with_a_plain_role(tmp_path):
     programs, port = private.find_postgres(), str(private.free_port())
     variables = {"PATH": f"{programs}:{os.environ['PATH']}", "PGHOST": "127.0.0.1", "PGPORT": port}
     with private.postgres(tmp_path, SMALL | {"port": port}) as superuser:
         sql(superuser.removesuffix("holds") + "postgres", "DROP DATABASE holds")
         passwords = {
             "PGPASSWORD": urlsplit(superuser).password,
+            "OWNER_PASSWORD": "owner",
             "DATABASE_PASSWORD": "first",
             "REPLICATION_PASSWORD": "second",
             "PGDATA": str(tmp_path / "postgres" / "data"),
@@ -70,10 +72,15 @@ def test_the_scripts_give_a_synchronous_pair_that_the_service_accepts_without_a_
             "--listen_addresses=127.0.0.1",
         ]
         with standby.start("env", *settings, "sh", "-c", script, "sh", *options):
-            done = run_holds(environment(url), "migrate", timeout=120)
+            done = run_holds(environment(url.replace("holds:first", "holds_owner:owner")), "migrate", timeout=120)
             assert done.returncode == 0, done.stderr
             with serving(url, tmp_path, DURABILITY="") as api:
                 eventually(lambda: api.get("/health").is_success)
                 assert api.balance(api.account(5)) == (5, 0)
                 assert api.all("/v1/audit", action="read")
                 assert api.run("verify").returncode == 0
+                assert api.run("keys", "create", "operator", "--scope=admin").returncode == 0
+                doctor = api.run("doctor")
+                assert doctor.returncode == 0 and "superuser" not in doctor.stdout, doctor.stdout
+            with pytest.raises(asyncpg.InsufficientPrivilegeError):
+                sql(url, "ALTER TABLE ledger_entry DISABLE TRIGGER USER")

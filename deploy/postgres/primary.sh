@@ -1,15 +1,16 @@
 #!/bin/sh
 # Sets up a new primary for docker-compose.yml. PostgreSQL's image runs it once, and then restarts the server.
 set -eu
-: "${DATABASE_PASSWORD:?set it in .env}" "${REPLICATION_PASSWORD:?set it in .env}"
 
 psql --no-psqlrc --set=ON_ERROR_STOP=1 --username=postgres --dbname=postgres <<'END'
+\getenv owner_password OWNER_PASSWORD
 \getenv database_password DATABASE_PASSWORD
 \getenv replication_password REPLICATION_PASSWORD
 CREATE ROLE holds_service NOLOGIN;
+CREATE ROLE holds_owner LOGIN PASSWORD :'owner_password' IN ROLE holds_service;
 CREATE ROLE holds LOGIN PASSWORD :'database_password' IN ROLE holds_service;
 CREATE ROLE replicator LOGIN REPLICATION PASSWORD :'replication_password';
-CREATE DATABASE holds OWNER holds;
+CREATE DATABASE holds OWNER holds_owner;
 SELECT pg_create_physical_replication_slot('standby');
 
 ALTER SYSTEM SET max_connections = 200;

@@ -11,9 +11,11 @@ import click
 import msgspec
 import uvloop
 
-from loadtests.faults.injuries import INJURIES
+from loadtests.faults.injuries import FAILOVERS, INJURIES
 from loadtests.faults.processes import HarnessError
 from loadtests.faults.run import Plan, Report, run
+
+TARGET_S = 15  # From losing the primary until writes are taken again.
 
 
 @click.command()
@@ -75,6 +77,9 @@ def _describe(report: Report) -> str:
         ),
         "",
     ]
+    if failovers := [each for name in FAILOVERS for each in report.recovery_s.get(name, ())]:
+        in_time = sum(each <= TARGET_S for each in failovers)
+        lines.append(f"Failovers within {TARGET_S} s  {in_time} of {len(failovers)}")
     for name, found in msgspec.structs.asdict(report.findings).items():
         title = "Failures of verify" if name == "verify" else name.replace("_", " ").capitalize()
         lines.append(f"{title:23}{len(found):,}" + (f", such as {found[0]}" if found else ""))

@@ -33,7 +33,7 @@ class Findings(Struct):
     changed_answers: list[str]
     overdrawn: list[str]  # Without `force`.
     wrong_balances: list[str]
-    errors: list[str]  # Answers that no request here should get.
+    errors: list[str]  # Answers that no request here should get, and exceptions that a node did not expect.
     verify: list[str]
 
 
@@ -56,13 +56,19 @@ async def check(system: System, history: History, clients: list[Client]) -> Find
         for answer in command.answers
         if answer.status not in (201, 402)
     ]
+    crashes = [
+        f"{node.name} logged {line}"
+        for node in system.nodes
+        for line in node.log.read_text().splitlines()
+        if "Traceback" in line
+    ]
     return Findings(
         lost=list(done - posted),
         doubled=list(posted - done),
         changed_answers=await _ask_again(commands, clients),  # Last, since it would redo what was lost.
         overdrawn=[key for key in overdrawing if key not in forced],
         wrong_balances=[name for name in ACCOUNTS if balances.get(name, (0, 0)) != expected[name]],
-        errors=history.errors + odd,
+        errors=history.errors + odd + crashes,
         verify=[] if passed else [verdict],
     )
 

@@ -15,6 +15,7 @@ from loadtests.faults.wires import Trap
 
 CUTS = 10
 PARTITIONED_S = 1.0
+AT_STAKE = 50  # With asynchronous replication, however slow the machine.
 
 
 class Scene(NamedTuple):
@@ -103,7 +104,13 @@ async def lose_primary(scene: Scene) -> AsyncIterator[None]:
     """The primary is cut off from its standbys while it takes requests, and then falls silent."""
     primary = scene.roles.primary
     primary.signal_servers(signal.SIGSTOP, titled="walsender")
+    decided = len(scene.history.decisions)
+
+    async def enough_to_lose() -> bool:
+        return scene.system.replicated or len(scene.history.decisions) > decided + AT_STAKE
+
     await asyncio.sleep(PARTITIONED_S)
+    await until("answers that no standby has", enough_to_lose)
     wires = [node.wires[primary] for node in scene.system.nodes]
     for wire in wires:
         wire.alive.clear()
@@ -133,3 +140,4 @@ INJURIES: dict[str, Injury] = {
     "kill-postgres": kill_postgres,
     "lose-primary": lose_primary,
 }
+FAILOVERS = ("kill-postgres", "lose-primary")

@@ -53,6 +53,7 @@ async def run(plan: Plan, folder: Path) -> Report:
         async with asyncio.TaskGroup() as traffic:
             for client in clients:
                 traffic.create_task(client.run(stop, plan.pause_s))
+            traffic.create_task(system.keep_checkpoints(stop))
             recovery_s = await _strike(plan, system, history)
             stop.set()
         findings = await check(system, history, clients)

@@ -5,13 +5,16 @@ import os
 import secrets
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from hashlib import sha256
+from itertools import cycle
 from pathlib import Path
 
 import httpx
 from holds.db import migrations
 from holds.db.private import find_redis, free_port
 from holds.db.private.folder import write_secret
+from holds.feed.keys import create_key
 
 from loadtests.faults.patroni import Cluster, Roles
 from loadtests.faults.processes import HarnessError, Program, until
@@ -31,7 +34,11 @@ class ServiceNode(Program):
 
 class System:
     def __init__(self, folder: Path, http: httpx.AsyncClient, replicated: bool) -> None:
-        self.api_key, self._http = secrets.token_hex(24), http
+        self.api_key, self.replicated, self._http = secrets.token_hex(24), replicated, http
+        self._checkpoints, signing_key = folder / "checkpoints", folder / "keys" / "signing.pem"
+        self._checkpoints.mkdir()
+        signing_key.parent.mkdir()
+        create_key(signing_key)
         self.cluster = Cluster(folder, http, replicated)
         if not (redis := find_redis()):
             raise HarnessError("Redis is not installed.")
@@ -44,6 +51,7 @@ class System:
             "HOLDS_API_KEY": self.api_key,
             "HOLDS_DATABASE_URL": self.cluster.url(),
             "HOLDS_REDIS_URL": f"redis://:{password}@127.0.0.1:{port}/0",
+            "HOLDS_SIGNING_KEY_FILE": str(signing_key),
             "HOLDS_DURABILITY": "replicated" if replicated else "single-node",
         }
         self.nodes = [ServiceNode(f"node-{n}", folder, self.cluster, self._variables) for n in (1, 2)]
@@ -59,10 +67,24 @@ class System:
         await until("both nodes to take writes", healthy)
         return roles
 
+    async def keep_checkpoints(self, stop: asyncio.Event) -> None:
+        """As an auditor would. No failover may take back what one of them covers."""
+        headers = {"Authorization": f"Bearer {self.api_key}"}
+        for node in cycle(self.nodes):
+            with suppress(httpx.TransportError):
+                answer = await self._http.get(f"http://127.0.0.1:{node.port}/v1/checkpoint", headers=headers)
+                if answer.is_success:
+                    (self._checkpoints / sha256(answer.content).hexdigest()).write_bytes(answer.content)
+            await asyncio.sleep(0.3)
+            if stop.is_set():
+                return
+
     async def verify(self) -> tuple[bool, str]:
+        if not (kept := [f"--checkpoint={path}" for path in self._checkpoints.iterdir()]):
+            return False, "No node gave a checkpoint."
         pipe = asyncio.subprocess.PIPE
         process = await asyncio.create_subprocess_exec(
-            *HOLDS, "verify", env=self._variables, stdout=pipe, stderr=pipe
+            *HOLDS, "verify", *kept, env=self._variables, stdout=pipe, stderr=pipe
         )
         output = b"".join(await process.communicate()).decode().strip()
         return process.returncode == 0, output
