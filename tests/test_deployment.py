@@ -72,7 +72,8 @@ def test_the_scripts_give_a_synchronous_pair_that_the_service_accepts_with_a_pla
             "--listen_addresses=127.0.0.1",
         ]
         with standby.start("env", *settings, "sh", "-c", script, "sh", *options):
-            done = run_holds(environment(url.replace("holds:first", "holds_owner:owner")), "migrate", timeout=120)
+            owner = url.replace("holds:first", "holds_owner:owner")
+            done = run_holds(environment(owner), "migrate", timeout=120)
             assert done.returncode == 0, done.stderr
             with serving(url, tmp_path, DURABILITY="") as api:
                 eventually(lambda: api.get("/health").is_success)

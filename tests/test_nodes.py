@@ -1,16 +1,17 @@
 """Nodes that stop, die or are out of date, and a ledger that is restored from a backup."""
 
 import re
+import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import asyncpg
+import pytest
 from holds.db import private
 
-from tests.support import environment, eventually, expect, run_holds, serving, sql
+from tests.support import environment, eventually, expect, from_now, run_holds, serving, sql
 
 BLOCKED = "SELECT FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND datname = current_database()"
 
@@ -31,20 +32,28 @@ async def test_sigterm_lets_requests_in_flight_finish(serve):
     api.process.wait(30)
 
 
-def test_jobs_move_to_another_node_when_theirs_dies(serve):
+@pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["dies", "freezes"])
+def test_jobs_move_to_another_node_when_theirs_dies_or_freezes(serve, blow):
     first = serve()
     eventually(lambda: first.all("/v1/audit", action="jobs.started", subject="jobs"))
     second = serve()
     account = second.account(100)
-    first.process.kill()
-    second.hold(account, 30, expires_at=(datetime.now(UTC) + timedelta(seconds=1)).isoformat())
-    eventually(lambda: not sql(second.database, "SELECT FROM open_hold"))
+    first.process.send_signal(blow)
+    try:
+        second.hold(account, 30, expires_at=from_now(seconds=1))
+        eventually(lambda: not sql(second.database, "SELECT FROM open_hold"))
+        eventually(lambda: len(second.all("/v1/audit", subject="jobs")) > 1)
+    finally:
+        first.process.kill()
     runners = [entry["detail"]["node"] for entry in second.all("/v1/audit", subject="jobs")]
     assert [int(name.rpartition("/")[2]) for name in runners] == [first.process.pid, second.process.pid]
 
 
-def test_a_newer_schema_is_refused(database):
+def test_a_newer_schema_is_refused(database, serve):
+    api = serve()
     sql(database, "INSERT INTO schema_migration VALUES (9999, 'later.sql')")
+    eventually(lambda: "newer release" in expect(api.get("/health"), 503)["detail"])
+    expect(api.do("/v1/accounts", id="a", currency="USD"), 503)
     for command in ("serve", "migrate", "verify"):
         done = run_holds(environment(database), command, timeout=60)
         assert done.returncode == 1 and "newer release" in done.stderr
@@ -70,6 +79,7 @@ def test_a_backup_restores_into_a_new_server_as_documented(serve, tmp_path):
     money = {"id": "h", "account": account, "amount": 300, "currency": "USD"}
     first = api.do("/v1/holds", "the-key", **money)
     key = api.run("keys", "create", "reader", "--scope=read").stdout.strip()
+    eventually(lambda: expect(api.get("/v1/checkpoint"), 200)["size"] == 2)
     run_documented("Back up", api.database, tmp_path)
 
     with private.postgres(tmp_path, {"shared_buffers": "32MB"}) as url:

@@ -6,6 +6,8 @@ import asyncpg
 
 from holds.db.connections import OWNER, Connection, connect
 
+NEWER = "The database was migrated by a newer release of holds: upgrade this one."
+
 _FOLDER = files("holds") / "migrations"
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('holds'), hashtext('migrate'))"
 
@@ -67,5 +69,5 @@ async def _missing(connection: Connection) -> dict[int, str]:
     applied = {row["version"] for row in await connection.fetch("SELECT version FROM schema_migration")}
     migrations = known()
     if applied - migrations.keys():
-        raise SchemaError("The database was migrated by a newer release of holds: upgrade this one.")
+        raise SchemaError(NEWER)
     return {version: name for version, name in migrations.items() if version not in applied}

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import NamedTuple
 
-from holds.db import durability
+from holds.db import durability, migrations
 from holds.db.connections import OUTAGES, SERVICE, Connection, connect_to, hosts, prefer, sever
 
 log = logging.getLogger(__name__)
@@ -19,6 +19,8 @@ PROBE_ATTEMPTS = 3  # One slow commit, or a pause of this process, is not an out
 UNREACHABLE = "The database cannot be reached."
 UNCONFIRMED = "The synchronous standby is not confirming commits."
 
+_SERVER = "SELECT pg_postmaster_start_time(), max(version) FROM schema_migration"
+
 
 class _Primary(NamedTuple):
     host: str
@@ -30,6 +32,7 @@ class _Primary(NamedTuple):
 class Watch:
     def __init__(self, url: str, replicated: bool, report: Callable[[str | None], None]) -> None:
         self._url, self._replicated, self._report = url, replicated, report
+        self._version = max(migrations.known())
         self._primary: _Primary | None = None
         self._obstacle: str | None = None
         self._failures: dict[str, str] = {}  # By host.
@@ -90,8 +93,10 @@ class Watch:
         try:
             connection = connection or await connect_to(host, self._url, SERVICE)
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
-                started_at = await connection.fetchval("SELECT pg_postmaster_start_time()")
+                [(started_at, version)] = await connection.fetch(_SERVER)
                 obstacle = await durability.obstacle(connection, self._replicated)
+            if version > self._version:
+                obstacle = migrations.NEWER
             if self._replicated and not obstacle and not await _standby_confirms(connection):
                 obstacle = UNCONFIRMED
             primary = _Primary(host, connection, started_at, obstacle)
