@@ -25,7 +25,8 @@ bootstrap:
     failsafe_mode: true
     postgresql:
       use_pg_rewind: true
-      use_slots: true
+      # A new primary has no slots at first, and its standby would wait for one. wal_keep_size does their job.
+      use_slots: false
       parameters:
         synchronous_commit: "on"
         password_encryption: scram-sha-256
@@ -33,8 +34,7 @@ bootstrap:
         max_wal_size: 4GB
         checkpoint_timeout: 15min
         random_page_cost: 1.1
-        wal_keep_size: 1GB
-        max_slot_wal_keep_size: 16GB
+        wal_keep_size: 16GB
         # A silent standby stops every commit until it is dropped and the other takes its place.
         wal_sender_timeout: 5s
         wal_receiver_timeout: 5s

@@ -1,5 +1,6 @@
 """Acknowledged means durable: the service against a real synchronous standby that comes and goes."""
 
+import asyncio
 import os
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ from contextlib import ExitStack, contextmanager
 import psutil
 import pytest
 from holds.db import migrations, private
+from holds.db.connections import SERVICE, DatabaseUnavailable, Pool
 
 from tests.support import eventually, expect, fresh, serving, sql, wait
 
@@ -160,6 +162,24 @@ def test_nothing_hangs_on_a_silent_database(pair, api):
         assert {answer.result().status_code for answer in reads + writes} == {503}
         unhealthy(api, "cannot be reached")
     eventually(lambda: deposit(api, account).status_code == 201)
+
+
+async def test_those_who_wait_for_a_connection_share_one_attempt():
+    lines = []
+    silent = await asyncio.start_server(lambda _, line: lines.append(line), "127.0.0.1")
+    pool = Pool(f"postgresql://nobody@127.0.0.1:{silent.sockets[0].getsockname()[1]}/none", SERVICE, 10)
+
+    async def use():
+        with pytest.raises(DatabaseUnavailable, match="no answer"):
+            async with pool.acquire():
+                pass
+
+    await asyncio.gather(*(use() for _ in range(10)))
+    assert len(lines) == 1
+    await use()
+    assert len(lines) == 2
+    for each in (*lines, silent):
+        each.close()
 
 
 def test_a_key_can_be_revoked_while_the_standby_is_away(pair, api):

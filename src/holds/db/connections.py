@@ -108,6 +108,8 @@ class Pool:
         self._url, self._settings = url, settings
         self._slots = asyncio.Semaphore(size)
         self._idle: list[Connection] = []
+        self._opening = asyncio.Lock()
+        self._failure: DatabaseUnavailable | None = None  # Of the latest attempt to connect that failed.
         # The server's own limit on a statement is no use when the server, or the way to it, is silent.
         limit = re.fullmatch(r"(\d+)(s|min)", settings.get("statement_timeout", ""))
         self._silence_s = int(limit[1]) * (60 if limit[2] == "min" else 1) + 2 if limit else None
@@ -120,9 +122,7 @@ class Pool:
         else:
             await self._slots.acquire()
         try:
-            while self._idle and self._idle[-1].is_closed():
-                self._idle.pop()
-            connection = self._idle.pop() if self._idle else await connect(self._url, self._settings)
+            connection = self._take_idle() or await self._open()
             guard = _SilenceGuard(connection, self._silence_s) if self._silence_s else None
             try:
                 yield connection
@@ -141,6 +141,27 @@ class Pool:
     def close(self) -> None:
         while self._idle:
             self._idle.pop().terminate()
+
+    def _take_idle(self) -> Connection | None:
+        while self._idle:
+            if not (connection := self._idle.pop()).is_closed():
+                return connection
+        return None
+
+    async def _open(self) -> Connection:
+        """One at a time. asyncpg's password exchange keeps the processor busy for some 20 ms, so after a
+        failover a busy node would otherwise begin many at once, and finish none in time."""
+        before = self._failure
+        async with self._opening:
+            if connection := self._take_idle():
+                return connection
+            if self._failure is not before:  # Those who queued do not each wait for a silent server.
+                raise DatabaseUnavailable(str(self._failure))
+            try:
+                return await connect(self._url, self._settings)
+            except DatabaseUnavailable as error:
+                self._failure = error
+                raise
 
 
 class _SilenceGuard:
