@@ -16,6 +16,7 @@ TITLES = {
     "wrk": "wrk",
     "patroni": "Patroni",
     "etcd": "etcd",
+    "docker-compose": "Docker Compose",
     "chromium": "Chromium",
     "prometheus": "Prometheus's promtool",
     "venv": "Python's venv module",

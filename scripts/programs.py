@@ -3,6 +3,7 @@
 import argparse
 import os
 import shutil
+import subprocess
 import sys
 from collections.abc import Callable
 
@@ -20,6 +21,11 @@ def has_postgres() -> bool:
     return True
 
 
+def has_compose() -> bool:
+    script = "docker compose version || docker-compose version"
+    return subprocess.run(["sh", "-c", script], capture_output=True).returncode == 0
+
+
 PRESENT: dict[str, Callable[[], object]] = {
     "postgres": has_postgres,
     "redis": find_redis,
@@ -28,6 +34,7 @@ PRESENT: dict[str, Callable[[], object]] = {
     "wrk": lambda: shutil.which("wrk"),
     "patroni": lambda: shutil.which("patroni"),
     "etcd": lambda: shutil.which("etcd"),
+    "docker-compose": has_compose,
 }
 
 
