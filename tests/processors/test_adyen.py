@@ -83,6 +83,22 @@ def test_balances_beat_mutations_and_the_difference_is_listed(holder):
     assert holder.exceptions() == ["processor_disagrees"]
 
 
+def test_a_capture_that_frees_more_than_it_takes_is_no_exception(holder):
+    history = "authorised -2000 0, captured 1000 -990"
+    assert holder.tell(transfer(holder, history)) == (1000, -990)
+    assert holder.tell(transfer(holder, f"{history}, captured 1000 -995")) == (0, -1985)
+    assert holder.exceptions() == []
+
+
+def test_a_malformed_transfer_is_parked_so_that_it_delays_no_other(holder):
+    body = transfer(holder, "authorised -2000 0", direction="sideways", description="Private Person")
+    assert holder.tell(body) == holder.tell(body) == (0, 0)
+    [item] = holder.parked()
+    assert item["reason"] == "invalid_request" and "$.data.direction" in item["detail"]
+    assert item["body"] == {"fault": item["detail"], "transferId": body["data"]["id"]}
+    assert holder.tell(transfer(holder, "authorised -2000 0, captured 500 -500")) == (1500, -500)
+
+
 def test_events_that_share_an_id_are_all_posted_and_listed(holder):
     body = transfer(holder, "authorised -2000 0, captured 500 -500, captured 500 -500")
     body["data"]["events"][2]["id"] = "EV1"

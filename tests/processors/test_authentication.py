@@ -7,11 +7,11 @@ import time
 
 import pytest
 from Adyen.util import is_valid_hmac_payload
-from lithic import Lithic
-
 from holds.processors import PROCESSORS
 from holds.settings import Settings, SettingsError
 from holds.simulator import PAYMENTS, send, steps
+from lithic import Lithic
+
 from tests.processors.support import CREDENTIALS, Holder
 from tests.support import expect
 

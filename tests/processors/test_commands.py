@@ -5,12 +5,12 @@ import os
 
 import pytest
 from click.testing import CliRunner
-
 from holds.cli import main
 from holds.cli.dev import _secrets
 from holds.processors import PROCESSORS
 from holds.settings import Settings
 from holds.simulator import PAYMENTS
+
 from tests.processors.support import CREDENTIALS, Holder
 from tests.support import run_holds
 

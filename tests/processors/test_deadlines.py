@@ -3,8 +3,8 @@
 import asyncio
 
 import asyncpg
-
 from holds.simulator import PAYMENTS, send, steps
+
 from tests.processors.support import CREDENTIALS, Holder
 from tests.support import sql
 

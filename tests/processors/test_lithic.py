@@ -61,6 +61,7 @@ def transaction(holder, history, status="PENDING", token=None, **fields):
         ("AUTHORIZATION 1000, CREDIT_AUTHORIZATION -300, AUTHORIZATION_REVERSAL 300", "PENDING", (1000, 0)),
         ("RETURN_REVERSAL 500", "SETTLED", (0, -500)),
         ("CLEARING 1000, CORRECTION_CREDIT -70, CORRECTION_DEBIT 20", "SETTLED", (0, -950)),
+        ("AUTHORIZATION 1000, CLEARING 600, CORRECTION_DEBIT 20", "SETTLED", (400, -620)),
         ("AUTHORIZATION_REVERSAL 500 ORIGINAL_NOT_FOUND", "DECLINED", (0, 0)),
         ("RETURN -500 ORIGINAL_NOT_FOUND", "DECLINED", (0, 0)),
     ],
@@ -111,6 +112,14 @@ def test_a_fuel_check_caps_the_pump_at_what_can_be_afforded(api, holder):
     assert holder.tell(advice) == (4100, 0)
     rich = Holder(api, "lithic", funds=50_000)
     assert "approved_amount" not in rich.ask(asa(rich, 100, mcc="5542", partial=True))
+
+
+@pytest.mark.parametrize("funds", [1, 99, 100, 101, 17_499])
+def test_a_pump_is_capped_however_little_is_left(api, funds):
+    holder = Holder(api, "lithic", funds=funds)
+    assert holder.ask(asa(holder, 100, mcc="5542"))["result"] == "INSUFFICIENT_FUNDS"
+    assert holder.ask(asa(holder, 100, mcc="5542", partial=True))["approved_amount"] == funds
+    assert holder.balances == (funds, 0)
 
 
 def test_a_retry_under_a_new_webhook_id_gets_the_first_answer(holder):

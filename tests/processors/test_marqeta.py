@@ -134,7 +134,10 @@ def test_bad_items_do_not_block_the_rest_of_a_batch(holder):
         message(holder, "authorization", 1, created_time="yesterday"),
         message(holder, "authorization", 1, currency_code="EUR"),
         message(holder, "authorization", 1, "NEW_STATE"),
-        message(holder, "new.kind", 1),
+        message(holder, "new.kind", 1, card_acceptor={"name": "É\0'"}),
+        message(holder, "authorization", "1e999999999"),
+        message(holder, "authorization", 1, token=fresh("a\0")),
+        message(holder, "authorization", 1, created_time="9999-12-31T23:59:59-23:00", currency_code="EUR"),
     ]
     good = message(holder, "authorization.clearing", 7, "COMPLETION")
     batch = [*(each | private for each in bad), 5, None, good]

@@ -5,6 +5,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from hashlib import blake2b
 
 from msgspec.json import encode
 from msgspec.structs import replace
@@ -21,6 +22,7 @@ from holds.processors.adyen_objects import (
     RelayedRequest,
     Transfer,
     TransferWebhook,
+    Unreadable,
 )
 from holds.processors.basic import BasicLogins
 from holds.processors.protocol import (
@@ -119,11 +121,19 @@ class Adyen(Processor):
         envelope = decode(body, Envelope)
         if envelope.type not in _TRANSFERS or not (envelope.data and envelope.data.category == "issuedCard"):
             return []
-        webhook = decode(body, TransferWebhook)
+        live = _MODES.get(envelope.environment)
+        try:
+            webhook = decode(body, TransferWebhook)
+        except Refusal as refusal:
+            # It goes to the inbox, since Adyen holds other webhooks back behind one that is refused.
+            note = encode(Unreadable(refusal.detail, envelope.data.id))
+            return [Message(blake2b(body, digest_size=16).hexdigest(), "unreadable", note, live)]
         id = f"{webhook.data.id}:{webhook.data.sequence_number}"
-        return [Message(id, envelope.type, encode(webhook), _MODES.get(envelope.environment))]
+        return [Message(id, envelope.type, encode(webhook), live)]
 
     def translate(self, body: bytes) -> list[Request]:
+        if fault := decode(body, Unreadable).fault:
+            raise invalid(fault)
         transfer = decode(body, TransferWebhook).data
         if transfer.type in ("chargeback", *_DISPUTE_LOSSES):
             if not any(each.balance for each in transfer.balances or ()):
@@ -186,6 +196,11 @@ class Adyen(Processor):
                     posting.kind, posting.ref, dispute = Kind.CHARGEBACK_REVERSAL, dispute, None
                 if posting.amount:
                     yield f"{key}:{change.currency}", posting
+                # A capture can free more than it takes, as when the exchange rate has moved.
+                freed = _size(max(change.reserved, 0), change.currency.upper()) - (posting.amount or 0)
+                if posting.kind == Kind.CAPTURE and freed > 0:
+                    release = replace(stamped, kind=Kind.VOID, amount=freed, currency=posting.currency)
+                    yield f"{key}:{change.currency}:rest", release
             if not postings and transfer.direction == "outgoing":
                 command = _hold_change(event.status or "", _reserving(event.mutations, transfer), stamped)
                 if command and (command.kind == Kind.AUTHORIZE or (event.status or "").startswith("authAdj")):

@@ -96,6 +96,7 @@ class Transfer(_Object):
 
 
 class Category(_Object):
+    id: str | None = None
     category: str | None = None
 
 
@@ -107,3 +108,10 @@ class Envelope(_Object):
 
 class TransferWebhook(_Object):
     data: Transfer
+
+
+class Unreadable(_Object):
+    """Ours: what is wrong with a malformed webhook, and which transfer to look up at Adyen."""
+
+    fault: str | None = None
+    transfer_id: str | None = None

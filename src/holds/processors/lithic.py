@@ -6,6 +6,7 @@ from hashlib import blake2b
 from msgspec.json import encode
 from msgspec.structs import replace
 
+from holds.cards.fuel import CHECK_AMOUNT, FUEL_PUMP_MCC
 from holds.commands import HoldCommand, Kind, Request
 from holds.ledger.money import EXPONENTS
 from holds.outcomes import Code, Funds, Outcome
@@ -53,7 +54,7 @@ _RELEASES = {"AUTHORIZATION_REVERSAL": Kind.VOID, "VOID": Kind.VOID, "AUTHORIZAT
 _POSTINGS = {
     "CLEARING": (Kind.CAPTURE, "DEBIT"),
     "FINANCIAL_AUTHORIZATION": (Kind.CAPTURE, "DEBIT"),
-    "CORRECTION_DEBIT": (Kind.CAPTURE, "DEBIT"),
+    "CORRECTION_DEBIT": (Kind.REFUND_REVERSAL, "DEBIT"),  # Unlike a capture, it leaves the hold alone.
     "RETURN_REVERSAL": (Kind.REFUND_REVERSAL, "DEBIT"),
     "RETURN": (Kind.REFUND, "CREDIT"),
     "FINANCIAL_CREDIT_AUTHORIZATION": (Kind.REFUND, "CREDIT"),
@@ -78,7 +79,7 @@ class Lithic(StandardWebhooks):
         if self._currency not in EXPONENTS:
             raise SettingsError("HOLDS_LITHIC_CURRENCY must be an ISO 4217 code.")
         self._credits_disputes = settings.choice("LITHIC_DISPUTE_CREDITS", "off", "on") == "on"
-        self._tankful = settings.network_rules.fuel_check_hold  # What a fuel check approves in full.
+        self._tankful = settings.network_rules.fuel_check_hold
 
     def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question:
         asked = decode(body, AsaRequest)
@@ -92,7 +93,7 @@ class Lithic(StandardWebhooks):
             elif isinstance(funds := outcome.body, Funds):
                 if kind == Kind.CHECK_BALANCE:
                     decision["balance"] = {"amount": funds.posted, "available": funds.available}
-            elif outcome.amount != amount and outcome.amount < max(amount or 0, self._tankful):
+            elif command.caps_pump and outcome.amount < self._in_full(command):
                 decision["approved_amount"] = outcome.amount - fee
             return Reply(200, encode(decision))
 
@@ -112,6 +113,12 @@ class Lithic(StandardWebhooks):
             command.minimum, command.caps_pump = max(fee, 0) + 1, True
         key = asked.event_token or headers[b"webhook-id"].decode("latin-1")
         return Question(self.asking(f"asa:{asked.token}:{key}", command, amount), answer)
+
+    def _in_full(self, question: HoldCommand) -> int:
+        """How much a plain approval lets the merchant take."""
+        at_pump = question.merchant and question.merchant.mcc == FUEL_PUMP_MCC
+        is_check = at_pump and (question.amount, question.currency) == (CHECK_AMOUNT, "USD")
+        return self._tankful if is_check else question.amount or 0
 
     def messages(self, body: bytes) -> list[Message]:
         envelope = decode(body, Envelope)

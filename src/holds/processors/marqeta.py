@@ -51,7 +51,7 @@ _YES = (True, "1")
 # Times are in whole seconds. Within one, an advice follows what it corrects, and a reversal follows both.
 _DELAYS = {Kind.ADJUST: timedelta(microseconds=1), Kind.VOID: timedelta(microseconds=2)}
 
-# Marqeta has no reason for a fault of ours. With none, it tells the network to try again later.
+# Marqeta has no reason for a fault of ours. With none, it reports insufficient funds, which may be retried.
 _DECLINES: dict[Code | None, str] = {
     Code.INSUFFICIENT_FUNDS: "INSUFFICIENT_FUNDS",
     Code.LIMIT_EXCEEDED: "AMOUNT_LIMIT_EXCEEDED",
