@@ -38,7 +38,9 @@ async def test_the_added_processor(api, monkeypatch):
     monkeypatch.setitem(sys.modules, "acme", acme := ModuleType("acme"))
     exec(example("adding.md"), vars(acme))
     monkeypatch.setattr("holds.node.PROCESSORS", (acme.Acme,))
-    settings = Settings(api.variables | {"HOLDS_ACME_SECRET": CREDENTIALS["GENERIC_SECRET"]})
+    settings = Settings(
+        api.variables | {"HOLDS_ACME_SECRET": CREDENTIALS["GENERIC_SECRET"], "HOLDS_ACME_LIMIT_MS": "30000"}
+    )
 
     async def send(holder, type, amount):
         fields = {"id": f"{type}_{holder.card}", "type": type, "payment": f"p_{holder.card}"}

@@ -79,11 +79,9 @@ def test_a_payment_is_one_hold_that_knows_its_merchant_and_network(api, processo
     assert holder.exceptions() == []
 
 
-@pytest.mark.parametrize("processor", CARD_PROCESSORS)
+@pytest.mark.parametrize("processor", ["stripe", "marqeta", "adyen"])  # Lithic's currency is a setting.
 @pytest.mark.parametrize("currency", ["JPY", "KWD", "ISK"])
 def test_amounts_keep_their_currencys_decimals(api, processor, currency):
-    if processor == "lithic":
-        pytest.skip("Lithic's currency is a setting")
     holder = Holder(api, processor, currency=currency)
     holder.play("ask 1234, confirm, capture 1001")
     assert holder.balances == (233, -1001)

@@ -1,6 +1,8 @@
 import json
 
 import pytest
+from holds.processors.lithic import Lithic
+from holds.settings import Settings
 
 from tests.processors.support import CREDENTIALS, Holder
 from tests.support import eventually, expect, fresh
@@ -146,6 +148,12 @@ def test_lithics_own_figure_for_the_hold_wins_and_the_difference_is_listed(holde
     assert holder.tell(holding("AUTHORIZATION 1000, CLEARING 700", 500)) == (500, -700)
     assert holder.tell(padded) == (500, -700)
     assert holder.exceptions() == ["processor_disagrees"]
+
+
+def test_flat_amounts_are_in_the_programmes_currency(holder):
+    adapter = Lithic(Settings({"HOLDS_LITHIC_CURRENCY": "cad"}))
+    [request] = adapter.translate(json.dumps(transaction(holder, "CLEARING 1000", "SETTLED")).encode())
+    assert (request.command.amount, request.command.currency) == (1000, "CAD")
 
 
 def test_a_card_billed_in_another_currency_posts_the_cardholders_amount(api):
