@@ -18,7 +18,7 @@ COMMANDS = {
         ),
     },
     "Run it": {
-        "migrate": Entry("database:migrate", "Create the schema, or bring it up to date."),
+        "migrate": Entry("database:migrate", "Create the schema, or bring it up to date.", "", "--json"),
         "serve": Entry(
             "serve:serve", "Serve the API, the webhooks and the console.", "--host 0.0.0.0 --workers 2"
         ),
@@ -58,7 +58,9 @@ COMMANDS = {
             "--out journal.csv",
             "--format jsonl --from 1000000",
         ),
-        "rebuild": Entry("rebuild:rebuild", "Make snapshots, indexes and read models again from the rows."),
+        "rebuild": Entry(
+            "rebuild:rebuild", "Make snapshots, indexes and read models again from the rows.", ""
+        ),
     },
     "Prove it": {
         "verify": Entry(

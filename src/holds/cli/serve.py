@@ -20,7 +20,9 @@ from holds.settings import Settings
 DRAIN_S = 10
 KEEP_ALIVE_S = 75  # Longer than load balancers keep theirs, so that we never close one that is being reused.
 
-port_option = click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+port_option = click.option(
+    "--port", type=click.IntRange(1, 65535), default=8000, show_default=True, help="The port to listen on."
+)
 
 
 @click.command()
