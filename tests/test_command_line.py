@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -55,6 +56,13 @@ def test_an_error_is_one_line_that_says_what_to_do(tmp_path):
     done = run_holds(environment(f"postgresql:///x?host={tmp_path}"), "verify")
     assert done.returncode == 1 and re.fullmatch(r"Error: Cannot connect .*`holds doctor`.*\n", done.stderr)
     assert "Did you mean `verify`?" in CliRunner().invoke(main, ["verfy"]).output
+
+
+def test_serve_names_a_port_that_is_taken_before_it_starts(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        arguments = ["serve", "--port", str(taken.getsockname()[1])]
+        result = CliRunner().invoke(main, arguments, env=environment(f"postgresql:///x?host={tmp_path}"))
+    assert re.fullmatch(r"Error: Cannot listen on port \d+ .* choose another with --port.\n", result.output)
 
 
 def test_a_table_aligns_numbers_and_keeps_text_as_text():

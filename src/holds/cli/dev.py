@@ -5,7 +5,6 @@ import hmac
 import os
 import secrets
 import signal
-import socket
 import subprocess
 import sys
 import time
@@ -18,7 +17,7 @@ from typing import NamedTuple
 import click
 import httpx
 
-from holds.cli.serve import port_option
+from holds.cli.serve import port_option, require_free
 from holds.db import migrations, private
 from holds.db.private.folder import write_secret
 from holds.db.private.process import supervised
@@ -63,7 +62,7 @@ def private_service(folder: Path, port: int, *, quiet: bool = False) -> Iterator
     If `quiet`, the service logs to a file in `folder`.
     """
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    _require_free(port)
+    require_free("127.0.0.1", port)
     with private.postgres(folder) as database_url, private.redis(folder) as redis_url:
         url = f"http://127.0.0.1:{port}"
         own = own_secrets(folder) | {
@@ -115,15 +114,6 @@ def _signing_key(folder: Path) -> str:
     if not path.exists():
         create_key(path)
     return str(path)
-
-
-def _require_free(port: int) -> None:
-    try:
-        socket.create_server(("127.0.0.1", port)).close()
-    except OSError as error:
-        raise click.ClickException(
-            f"Cannot listen on port {port} ({os.strerror(error.errno)}): choose another with --port."
-        ) from None
 
 
 def _healthy(url: str) -> bool:

@@ -5,6 +5,7 @@ import click
 from holds.access.key_store import KeyView, create_key, list_keys, revoke_key
 from holds.access.scopes import Scope
 from holds.cli.common import cli_actor, json_option, report, with_node
+from holds.cli.output import table
 from holds.db.connections import OUTAGES
 from holds.node import Node
 
@@ -26,7 +27,17 @@ def keys() -> None:
 )
 @json_option
 def create(name: str, chosen: tuple[str, ...], as_json: bool) -> None:
-    """Make a key and print it, this once. What it does is recorded as done by key:NAME."""
+    """Make a key and print it, this once. What it does is recorded as done by key:NAME.
+
+    \b
+    No scope implies another:
+      read        Look at accounts, holds and reports, and log in to the console.
+      authorize   Place holds, and capture, void or refund them.
+      move_money  Deposit, withdraw, transfer, exchange, post and reverse.
+      force       Send `force: true`, with the command's own scope.
+      operate     Run accounts, cards, the inbox, settlement and reconciliation.
+      admin       Change merchants, bank accounts and webhook endpoints; read the audit log.
+    """
     scopes = [scope for scope in Scope if scope in chosen or "all" in chosen]
 
     async def work(node: Node) -> str:
@@ -47,13 +58,12 @@ def show(as_json: bool) -> None:
             return await list_keys(connection)
 
     found = with_node(work)
-    width = max((len(key.name) for key in found), default=0)
-    lines = [
-        f"{key.name:{width}}  {key.created_at:%Y-%m-%d}  {'revoked' if key.revoked_at else 'active '}"
-        f"  {', '.join(key.scopes)}"
+    rows = [
+        (key.name, key.created_at.date(), "revoked" if key.revoked_at else "active", ", ".join(key.scopes))
         for key in found
     ]
-    report({"keys": found}, "\n".join(lines) or "There are no keys: see `holds keys create`.", as_json)
+    listed = table(("Name", "Made", "Status", "Scopes"), rows)
+    report({"keys": found}, listed if found else "There are no keys: see `holds keys create`.", as_json)
 
 
 @keys.command()

@@ -3,7 +3,9 @@
 import asyncio
 import logging.config
 import resource
+import socket
 from contextlib import suppress
+from errno import EACCES, EADDRINUSE
 
 import click
 import uvicorn
@@ -35,6 +37,7 @@ def serve(host: str, port: int, workers: int) -> None:
     settings.check()
     for processor in PROCESSORS:
         processor(settings)  # Each checks its own settings.
+    require_free(host, port)
     asyncio.run(check_schema(settings.database_url))
     logging.config.dictConfig(logs.configuration(settings))
     if key_file := configured_key_file(settings):
@@ -65,3 +68,13 @@ def serve(host: str, port: int, workers: int) -> None:
             timeout_keep_alive=KEEP_ALIVE_S,
             timeout_graceful_shutdown=DRAIN_S,
         )
+
+
+def require_free(host: str, port: int) -> None:
+    """Uvicorn would find out only after the service had started."""
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        reason = str(error.strerror).partition(" (")[0]
+        advice = "choose another with --port" if error.errno in (EADDRINUSE, EACCES) else "check --host"
+        raise click.ClickException(f"Cannot listen on port {port} of {host} ({reason}): {advice}.") from None
