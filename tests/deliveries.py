@@ -26,9 +26,13 @@ def to_stripe(api, event, endpoint="events"):
     return expect(api.post(f"/webhooks/stripe/{endpoint}", content=body, headers=headers), 200)
 
 
+def paystack_headers(body, secret=PAYSTACK_SECRET):
+    return {"X-Paystack-Signature": hmac.new(secret.encode(), body, hashlib.sha512).hexdigest()}
+
+
 def to_paystack(api, event, secret=PAYSTACK_SECRET, endpoint="events", status=200):
     body = event if isinstance(event, bytes) else json.dumps(event).encode()
-    headers = {"X-Paystack-Signature": hmac.new(secret.encode(), body, hashlib.sha512).hexdigest()}
+    headers = paystack_headers(body, secret)
     return expect(api.post(f"/webhooks/paystack/{endpoint}", content=body, headers=headers), status)
 
 

@@ -199,3 +199,13 @@ def test_the_manuals_example(serve, tmp_path):
     done = api.run(*re.search(r"^holds (import .*)", page, re.MULTILINE)[1].split(), cwd=tmp_path)
     assert done.returncode == 0, done.stderr
     assert (api.balance("alice"), api.balance("bob")) == ((125050, 24000), (-2000, 1250))
+
+
+def test_a_balances_file_without_rows_opens_nothing_at_zero(api, run):
+    status, output = run(accounts="id,currency\n@ann,USD\n", balances="account,balance\n")
+    assert status == 1 and "balances.csv has no rows" in output
+    expect(api.get(f"/v1/accounts/{run.p}ann"), 404)
+
+
+def test_a_currency_that_is_spelt_out_is_named_as_the_fault(run):
+    assert "row 2, column currency: it is not an ISO 4217" in run(accounts="id,currency\n@ann,Euro\n")[1]

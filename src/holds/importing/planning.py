@@ -116,6 +116,8 @@ class _Planner:
     async def balances(self, path: Path) -> None:
         sheet = self._sheet(path, rows.BALANCES, "account", "balance")
         self._expect_balances(sheet)
+        if self._customers and not sheet.rows and self._seen["balances"].isdisjoint(self._customers):
+            raise FileError(f"{sheet.name} has no rows, so every account would open at zero, for good")
         names = sheet.texts("account")
         await self._stored.load_accounts(names)
         sheet.read_amounts(rows.AMOUNTS, list(map(self._stored.currency, names)))

@@ -175,6 +175,8 @@ def _explain(error: Exception, columns: list[str]) -> str:
         column = named[1]
     if "missing required field" in detail:
         detail = "it is empty"
+    elif column == "currency" and "of length" in detail:
+        detail = "it is not an ISO 4217 code, such as USD"
     elif "{1,128}" in detail:
         detail = "an id is 1 to 128 of A-Z a-z 0-9 _ . : -"
     return f", column {column}: {detail}" if column else f": {detail}"

@@ -139,6 +139,8 @@ def _answer(operation: Operation, schemas: Schemas) -> dict[str, Any]:
     elif operation.status != HTTPStatus.NO_CONTENT:
         schema = schemas.of(Any if operation.answers is None else operation.answers)
         answer["content"] = {JSON: {"schema": schema, "example": schemas.example(schema)}}
+    if any(each["name"] == "format" and "csv" in each["schema"]["enum"] for each in _parameters(operation)):
+        answer["content"] |= _files(["text/csv"])
     if operation.keyed:
         answer["headers"] = _REPLAYED
     return answer
