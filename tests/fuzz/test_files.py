@@ -1,5 +1,6 @@
 """Damaged files of every kind: each is read or refused with a reason, and the ledger still verifies."""
 
+import json
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -8,11 +9,13 @@ from random import Random
 import pytest
 from click.testing import CliRunner
 from holds.cli import main
+from holds.feed.keys import create_key
 from holds.reconciliation.formats import FileError, ReadOptions, read_file
+from holds.settings import Settings, SettingsError
 
 from tests.back_office.support import Books
 from tests.fuzz.support import SCALE, SEED, assert_sound, mutated
-from tests.support import fresh
+from tests.support import eventually, expect, fresh
 from tests.test_import import AS_OF, PROGRAMME
 
 FILES = Path(__file__).parents[1] / "back_office" / "files"
@@ -70,3 +73,32 @@ def test_an_import_takes_its_files_or_refuses_them(service, tmp_path):
         statuses.add(result.exit_code)
     assert statuses == {0, 1}
     assert_sound(service)
+
+
+def test_a_damaged_proof_checkpoint_or_key_is_refused_without_a_traceback(serve, tmp_path):
+    create_key(key := tmp_path / "key.pem")
+    api, random, damaged = serve(SIGNING_KEY_FILE=str(key)), Random(SEED), tmp_path / "damaged"
+    [deposit] = api.all(f"/v1/accounts/{api.account(100)}/entries")
+    proof = eventually(lambda: expect(api.get(f"/v1/transactions/{deposit['transaction']}/proof"), 200))
+    for arguments, clean, tries in (
+        (["verify-proof"], json.dumps(proof).encode(), 200),
+        (["verify", "--checkpoint"], json.dumps(proof["checkpoint"]).encode(), 30),
+        (["signing-key", "public"], key.read_bytes(), 50),
+    ):
+        statuses = []
+        for data in (clean, *(mutated(random, clean) for _ in range(tries * SCALE))):
+            damaged.write_bytes(data)
+            command = [*arguments, str(damaged)]
+            result = CliRunner().invoke(main, command, env=api.variables, catch_exceptions=False)
+            statuses.append(result.exit_code)
+        assert statuses[0] == 0 and set(statuses) == {0, 1}, arguments
+
+
+def test_damaged_network_rules_are_read_or_refused(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs" / "network-rules.md").read_text()
+    clean, random, read = re.search(r"```toml\n(.*?)```", manual, re.DOTALL)[1].encode(), Random(SEED), []
+    for _ in range(tries := 300 * SCALE):
+        (tmp_path / "rules").write_bytes(mutated(random, clean))
+        with suppress(SettingsError):
+            read.append(Settings({"HOLDS_NETWORK_RULES": str(tmp_path / "rules")}).network_rules)
+    assert 0 < len(read) < tries

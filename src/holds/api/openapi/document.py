@@ -27,6 +27,15 @@ _KEY = {
     "schema": tuned.KEY,
     "example": "order-1042",
 }
+_FILE = {"type": "string", "format": "binary"}
+_UPLOADS = {
+    JSON: {},
+    "multipart/form-data": {
+        "type": "object",
+        "properties": {"file": _FILE, "token_map": _FILE},
+        "required": ["file"],
+    },
+}
 _REPLAYED = {
     "Idempotent-Replayed": {
         "description": "Present if this is the answer that the key was given before.",
@@ -108,7 +117,8 @@ def _parameters(operation: Operation) -> list[dict[str, Any]]:
 
 def _request_body(operation: Operation, schemas: Schemas) -> dict[str, Any] | None:
     if operation.takes:
-        return {"required": True, "content": _files(operation.takes)}
+        content = {type: {"schema": _UPLOADS.get(type, _FILE)} for type in operation.takes}
+        return {"required": True, "content": content}
     if operation.body is None:
         return None
     schema, types = schemas.of(operation.body), [JSON]
