@@ -6,7 +6,7 @@ import os
 import pytest
 from click.testing import CliRunner
 from holds.cli import main
-from holds.cli.dev import _secrets
+from holds.cli.dev import own_secrets
 from holds.processors import PROCESSORS
 from holds.settings import Settings
 from holds.simulator import PAYMENTS
@@ -62,7 +62,7 @@ def test_simulate_leaves_a_live_ledger_alone(serve):
 
 
 def test_dev_gives_every_processor_credentials(tmp_path):
-    settings = Settings(_secrets(tmp_path))
+    settings = Settings(own_secrets(tmp_path))
     assert all(processor(settings).configured for processor in PROCESSORS)
 
 
