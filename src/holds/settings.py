@@ -64,7 +64,7 @@ class Settings:
         path = self.text("NETWORK_RULES")
         try:
             return msgspec.toml.decode(Path(path).read_text("utf-8-sig") if path else "", type=NetworkRules)
-        except (OSError, ValueError, msgspec.DecodeError) as error:
+        except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
             raise SettingsError(
                 f"HOLDS_NETWORK_RULES must name a TOML file of rules, in UTF-8: {error}"
             ) from None

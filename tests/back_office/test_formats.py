@@ -93,6 +93,8 @@ REFUSED = {
     "cut short": CAMT[:-40],
     "more decimals": CAMT.replace("1.500", "1.505"),
     "CdtDbtInd is missing": CAMT.replace("<CdtDbtInd>CRDT</CdtDbtInd><RvslInd>", "<RvslInd>"),
+    "date 9999-12-31": "Date,Amount (EUR)\n9999-12-31,1.00",
+    "date 0001-01-01": CAMT.replace("2024-07-01", "0001-01-01"),
     "Excel": b"PK\x03\x04",
     "option encoding": "Date,Amount,Name\n2024-07-01,1.00,Zoë".encode("cp1252"),
     "option currency": "Date,Amount\n2024-07-01,1.00",

@@ -96,6 +96,6 @@ def mutated(random, data):
 def assert_sound(api):
     """Nothing has failed in the service, seen by a caller or not, and the ledger verifies."""
     log = api.log.read_text()
-    assert "Traceback" not in log, log[log.find("Traceback") :][:5_000]
+    assert "Traceback" not in log, log[log.find("Traceback") :].partition("\n")[0]
     verdict = api.run("verify")
     assert verdict.returncode == 0, verdict.stdout + verdict.stderr

@@ -31,7 +31,13 @@ def check_size(size_bytes: int) -> None:
 
 def read_file(data: bytes, options: ReadOptions | None = None, token_map: bytes | None = None) -> Contents:
     """Reads a whole file or raises FileError. `token_map` is the second file that Marqeta's report needs."""
-    options = options or ReadOptions()
+    contents = _read(data, options or ReadOptions(), token_map)
+    _check_ids(contents)
+    _check_dates(contents)
+    return contents
+
+
+def _read(data: bytes, options: ReadOptions, token_map: bytes | None) -> Contents:
     check_size(len(data))
     for start, message in _NOT_READ.items():
         if data.startswith(start):
@@ -58,7 +64,6 @@ def read_file(data: bytes, options: ReadOptions | None = None, token_map: bytes 
             raise FileError(
                 f"the format {name} is not read from {'CSV' if isinstance(source, str) else 'JSON'}"
             )
-    _check_ids(contents)
     return contents
 
 
@@ -109,3 +114,14 @@ def _check_ids(contents: Contents) -> None:
     for row_id, count in Counter(row.id for row in rows).items():
         if count > 1:
             raise FileError(f"the report has {count} rows with the id {quoted(row_id)}")
+
+
+def _check_dates(contents: Contents) -> None:
+    """Some systems write 0001-01-01 or 9999-12-31 for no date. The database would store them as infinity."""
+    rows = contents.report.rows + contents.report.totals if contents.report else ()
+    entries = [entry for statement in contents.statements for entry in statement.entries]
+    days = {day for entry in entries for day in (entry.booked_on, entry.value_on)}
+    days |= {day for statement in contents.statements for day in (statement.starts_on, statement.ends_on)}
+    for day in days | {row.report_date for row in rows}:
+        if day and not 1900 <= day.year <= 2999:
+            raise FileError(f"the date {day} is not from 1900 to 2999; correct it")
