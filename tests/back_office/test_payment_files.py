@@ -5,7 +5,7 @@ from holds.simulator.bank import Booking
 from lxml import etree
 
 from tests.back_office.support import Books
-from tests.support import SAMPLES, expect, needs_samples
+from tests.support import SAMPLES, expect, needs_samples, run_holds
 
 
 def found(content, name):
@@ -62,3 +62,11 @@ def test_a_currency_without_cents_keeps_its_value_in_the_file_and_the_statement(
     statement = books.statement(Booking(-amount, payout["end_to_end_id"]))
     assert f">{text}</Amt>" in statement
     expect(books.upload(statement), 201, matched=1)
+
+
+def test_no_file_leaves_a_database_whose_standby_cannot_confirm_it(books, tmp_path):
+    settlement = books.payout(100)["settlement"]
+    assert books.files({"id": settlement})
+    variables = books.api.variables | {"HOLDS_DURABILITY": "replicated"}
+    done = run_holds(variables, "settle", "--again", settlement, "--out", tmp_path)
+    assert (done.returncode, "standby" in done.stderr, list(tmp_path.iterdir())) == (1, True, [])

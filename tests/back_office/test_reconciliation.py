@@ -1,4 +1,5 @@
 import json
+import secrets
 from datetime import UTC, datetime, timedelta
 
 from holds.simulator.bank import Booking
@@ -237,3 +238,15 @@ def test_an_upload_is_checked_and_replays_by_its_key(books):
     assert "date_order" in expect(books.upload(text, date_order="dym"), 400)["detail"]
     assert "empty" in expect(books.upload(""), 400)["detail"]
     expect(books.api.post("/v1/statements", files={"other": b"x"}), 400)
+
+
+def test_a_line_that_could_never_be_booked_is_refused_with_its_file(books):
+    row = {"object": "issuing.transaction", "type": "capture", "amount": -1, "currency": "eur", "created": 0}
+    for cause, content in (
+        ("years", "Date,Amount\n9999-12-31,1.00"),
+        ("add up to more", "Date,Amount\n" + "2024-07-01,9000000000000.00\n" * 11),
+        ("too long", books.statement(Booking(1)).replace("STMT-1", secrets.token_hex(5_000))),
+        ("not text", json.dumps(row | {"id": "\ud800"})),
+    ):
+        assert cause in expect(books.upload(content, account=books.bank), 400)["detail"]
+    assert books.items() == []

@@ -14,7 +14,7 @@ from holds.processors.standard_webhooks import StandardWebhooks
 ID_LENGTH_MAX = 128
 
 _QUESTIONS = ("authorize", "increment", "adjust")
-_EVENTS = ("authorize", *HOLD_ACTIONS)
+_EVENTS = ("authorize", *(op for op in HOLD_ACTIONS if op != "reassign"))  # That is for operators.
 _PROBLEM = ((b"content-type", b"application/problem+json"),)
 _REPLAYED = ((b"idempotent-replayed", b"true"),)
 

@@ -5,16 +5,17 @@ from datetime import UTC, date, datetime
 from itertools import batched
 from typing import Any
 
+import asyncpg
 import msgspec
 from msgspec.structs import replace
 
 from holds.db.connections import Connection
-from holds.ledger.money import to_major
+from holds.ledger.money import BALANCE_MAX, to_major
 from holds.profiles import BankAccount
 from holds.reconciliation import processors, repeats
 from holds.reconciliation.formats import Contents, FileError, ReadOptions, Report, ReportRow, Statement
 from holds.reconciliation.formats.errors import quoted
-from holds.reconciliation.formats.values import account_number
+from holds.reconciliation.formats.values import YEARS, account_number
 from holds.settlement.desk import Desk
 
 _COPY_LINES = 5_000  # Within one block of ids.
@@ -54,10 +55,14 @@ class Importer:
         self._desk, self._banks, self._name, self._options = desk, banks, name, options
 
     async def store(self, contents: Contents) -> None:
-        for statement in contents.statements:
-            await self._store_statement(statement, contents.format)
-        if contents.report:
-            await self._store_report(contents.report)
+        _check_range(contents)
+        try:
+            for statement in contents.statements:
+                await self._store_statement(statement, contents.format)
+            if contents.report:
+                await self._store_report(contents.report)
+        except (asyncpg.DataError, asyncpg.ProgramLimitExceededError, UnicodeError):
+            raise FileError("an id is far too long, or has characters that are not text") from None
 
     async def _store_statement(self, statement: Statement, format: str) -> None:
         connection, name = self._desk.connection, f"statement {quoted(statement.id)}"
@@ -134,6 +139,19 @@ class Importer:
             done += len(some)
             self._desk.progress("Storing", min(done, count), count)
         self.lines += done
+
+
+def _check_range(contents: Contents) -> None:
+    """A line that could not be booked would hold up every line after it."""
+    entries = [entry for statement in contents.statements for entry in statement.entries]
+    rows = contents.report.rows + contents.report.totals if contents.report else ()
+    for day in {entry.booked_on or entry.value_on for entry in entries} | {row.report_date for row in rows}:
+        if day and day.year not in YEARS:
+            raise FileError(f"the date {day} is not in the years {YEARS[0]} to {YEARS[-1]}")
+    amounts = [part.amount for entry in entries for part in entry.parts or (entry,)]
+    amounts += [amount for row in rows for amount in (row.gross, row.interchange, row.fees)]
+    if sum(map(abs, amounts)) > BALANCE_MAX:
+        raise FileError(f"the amounts add up to more than {BALANCE_MAX:,} minor units")
 
 
 def our_account(statement: Statement, banks: dict[int, BankAccount], options: ReadOptions) -> int:

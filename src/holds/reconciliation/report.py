@@ -8,6 +8,7 @@ from msgspec import Struct
 from holds.db.connections import Connection
 from holds.ledger.money import to_major
 from holds.profiles import BankAccount
+from holds.queries.balances import balance, find_account
 from holds.queries.paging import Page, Window, fetch_page
 from holds.reconciliation import continuity
 from holds.reconciliation.candidates import UNCLAIMED
@@ -20,9 +21,6 @@ from holds.spreadsheet import Cell
 OVERDUE_BUSINESS_DAYS = 3
 LISTED_MAX = 1_000
 
-_LEDGER = (
-    "SELECT coalesce(-sum(amount), 0)::bigint FROM ledger_entry WHERE account_id = $1 AND sequence IS NULL"
-)
 # A transaction and its reversal are both left out, unless the first had been matched.
 _NOT_ON_A_STATEMENT = f"""
 SELECT t.id::text, t.type, t.occurred_at::date, e.amount, (sum(e.amount) OVER ())::bigint AS total
@@ -78,6 +76,7 @@ class AccountReport(Struct):
 
 class Report(Struct):
     accounts: list[AccountReport]
+    funding_in_transit: dict[str, int]  # Deposits less withdrawals that no statement has shown.
     suspense: Suspense
 
 
@@ -103,7 +102,16 @@ async def read_report(connection: Connection) -> Report:
     async with connection.transaction(isolation="repeatable_read", readonly=True):
         banks = await bank_accounts(connection)
         accounts = [await _account_report(connection, id, bank) for id, bank in sorted(banks.items())]
-        return Report(accounts, await suspense_summary(connection))
+        currencies = sorted({bank.currency for bank in banks.values()})
+        funding = {code: await _cash(connection, f"system:funding:{code}") for code in currencies}
+        return Report(accounts, funding, await suspense_summary(connection))
+
+
+async def _cash(connection: Connection, name: str) -> int:
+    """Cash is an asset, so the ledger has it with the other sign."""
+    account = await find_account(connection, name)
+    assert account
+    return -(await balance(connection, account)).posted
 
 
 async def _account_report(connection: Connection, id: int, bank: BankAccount) -> AccountReport:
@@ -125,7 +133,7 @@ async def _account_report(connection: Connection, id: int, bank: BankAccount) ->
         for total in (in_transit, overdue) if is_overdue else (in_transit,):
             total.add(count, amount)
 
-    ledger: int = await connection.fetchval(_LEDGER, id)
+    ledger = await _cash(connection, f"bank:{bank.id}")
     difference = shown.balance - ledger
     unexplained = difference - sum(item.amount for item in items)
     return AccountReport(
@@ -155,6 +163,8 @@ def report_rows(report: Report) -> Iterator[tuple[Cell, ...]]:
             ("payouts_overdue", account.payouts_overdue.amount, None),
         ):
             yield account.bank_account, account.currency, item, to_major(amount, account.currency), detail
+    for currency, amount in report.funding_in_transit.items():
+        yield None, currency, "funding_in_transit", to_major(amount, currency), None
     for currency, bands in report.suspense.ages.items():
         for band, sides in bands.items():
             for side, total in (("credits", sides.credits), ("debits", sides.debits)):

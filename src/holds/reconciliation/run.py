@@ -1,6 +1,6 @@
 """Books what has been imported. Each slice commits alone, so a run that is cut short is just run again."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
 from msgspec import Struct
 
@@ -40,7 +40,8 @@ async def match_lines(desk: Desk) -> Tally:
         async for lines in _slices(desk, condition, after):
             matcher = Matcher()
             await matcher.load(desk.connection, lines)
-            await desk.book(_decide(matcher, lines, desk.actor, tally))
+            for work in _decide(matcher, lines, desk.actor, tally):
+                await desk.book(work)
             done += len(lines)
             desk.progress("Matching", done, total)
     return tally
@@ -52,8 +53,8 @@ async def _slices(desk: Desk, condition: str, after: int) -> AsyncIterator[list[
         after = lines[-1].id
 
 
-def _decide(matcher: Matcher, lines: list[Line], actor: str, tally: Tally) -> Bookkeeping:
-    work = Bookkeeping()
+def _decide(matcher: Matcher, lines: list[Line], actor: str, tally: Tally) -> Iterator[Bookkeeping]:
+    work, payouts = Bookkeeping(), 0
     for line in lines:
         found, is_new = matcher.match(line), not line.status
         if isinstance(found, str):
@@ -63,4 +64,8 @@ def _decide(matcher: Matcher, lines: list[Line], actor: str, tally: Tally) -> Bo
             tally.matched += is_new
             tally.cleared += not is_new
             clear(work, line, found, actor)
-    return work
+            payouts += len(found.payouts)
+        if payouts > SLICE_LINES:  # A debit for a whole file is enough for one commit.
+            yield work
+            work, payouts = Bookkeeping(), 0
+    yield work

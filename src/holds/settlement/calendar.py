@@ -18,7 +18,7 @@ def _holidays(currency: str, year: int) -> frozenset[date]:
     country = currency[:2]  # ISO 4217 codes begin with their country's.
     try:
         return frozenset(holidays.country_holidays(country, "ENG" if country == "GB" else None, year))
-    except NotImplementedError:
+    except (NotImplementedError, TypeError):  # No such country, or a year past its lunar calendar.
         return frozenset()
 
 

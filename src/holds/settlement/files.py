@@ -18,7 +18,7 @@ from holds.settlement.desk import Desk
 from holds.settlement.payouts import SAVE_EVENTS, Payout, find_payouts
 from holds.settlement.run import bank_accounts
 
-FILE_PAYOUTS_MAX = 25_000
+FILE_PAYOUTS_MAX = 20_000
 
 _EXISTS = "SELECT true FROM settlement WHERE id = $1"
 _UNFILED = "p.paid_by IS NULL AND NOT p.rejected AND p.file_id IS NULL AND p.returned_by IS NULL"

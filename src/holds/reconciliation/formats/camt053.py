@@ -238,11 +238,15 @@ class _Reader:
 
     def _day(self, text: str | None) -> date | None:
         """The day as the bank wrote it, whatever the zone. No sum depends on it, so a bad one only warns."""
-        try:
-            return date.fromisoformat(text[:10]) if text else None
-        except ValueError:
-            self.warnings[f"{quoted(text or '')} is not a date and was left out"] = None
+        if not text:
             return None
+        try:
+            if (day := date.fromisoformat(text[:10])).year in values.YEARS:
+                return day
+        except ValueError:
+            pass
+        self.warnings[f"{quoted(text)} is not a date and was left out"] = None
+        return None
 
 
 def _first(fields: Fields, *paths: str) -> str | None:

@@ -9,6 +9,8 @@ from holds.ledger.money import AMOUNT_MAX, EXPONENTS, to_minor
 from .errors import quoted
 from .records import RowKind
 
+YEARS = range(1900, 3000)
+
 _PLACEHOLDERS = {"", "NOTPROVIDED", "NOT PROVIDED", "NONREF", "N/A", "NULL", "-"}
 # Some banks pack references into the text: /EREF/id/ in the Netherlands, EREF+id in Germany.
 _PACKED_END_TO_END_ID = re.compile(r"/EREF/([^/]+)|\bEREF\+(\S+?)(?=\s|$|[A-Z]{4}\+)")
