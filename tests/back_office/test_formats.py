@@ -25,6 +25,17 @@ def test_camt053():
     assert "PDNG" in contents.warnings[0]
 
 
+def test_amounts_in_no_currency_need_the_option():
+    with pytest.raises(FileError, match="option currency"):
+        read(text := CAMT.replace("EUR", "XXX"))
+    assert read(text, currency="eur").statements == read(CAMT).statements
+
+
+def test_a_statement_starts_after_its_opening_balance_however_late_its_first_entry():
+    text = CAMT.replace("</Bal>", "<Dt><Dt>2024-05-31</Dt></Dt></Bal>", 1)
+    assert read(text).statements[0].starts_on == date(2024, 6, 1)
+
+
 def test_a_batch_whose_details_do_not_add_up_stays_one_entry():
     batch = read(CAMT.replace(">20.00<", ">19.00<")).statements[0].entries[0]
     assert (batch.amount, batch.parts, batch.covered_ids) == (-3_000, (), ("ONE", "TWO"))
@@ -38,8 +49,9 @@ def test_a_batch_whose_details_do_not_add_up_stays_one_entry():
         CAMT.replace("UTF-8", "UTF-16").encode("utf-16"),
         CAMT.replace("UTF-8", "ISO-8859-1").encode("latin-1"),
         CAMT.encode("utf-8-sig"),
+        CAMT.replace(' Ccy="EUR"', "").replace("</Acct>", "<Ccy>EUR</Ccy></Acct>").encode(),
     ],
-    ids=["no namespace", "version 10", "UTF-16", "Latin-1", "BOM"],
+    ids=["no namespace", "version 10", "UTF-16", "Latin-1", "BOM", "currency on the account"],
 )
 def test_camt053_as_other_banks_write_it(data):
     assert read(data).statements == read(CAMT).statements
@@ -54,8 +66,10 @@ def test_camt053_as_other_banks_write_it(data):
         "01.07.2024;-310,45\r\n15.07.2024;-4,5\r\n",
         'date\tamount\n"Jul 15, 2024"\t(€4.50)\n1 July 2024\t310.45-\n28-Jun-24\t"€1,250.00"\nTotal\t935.05',
         "Date,Amount,D/C,Ccy\n06/28/2024,1250,C,eur\n07/01/2024,310.45,D,eur\n07/15/2024,4.50,D,eur",
+        "Buchungstag;Betrag;Waehrung;Info\n16.07.24;-9,00;EUR;Umsatz vorgemerkt\n"
+        "15.07.24;-4,50;EUR;Umsatz gebucht\n01.07.24;-310,45;EUR;Umsatz gebucht\n28.06.24;1250;EUR;",
     ],
-    ids=["clean", "two columns", "German", "newest first", "American"],
+    ids=["clean", "two columns", "German", "newest first", "American", "with a pending row"],
 )
 def test_a_bank_csv_as_people_save_it(text):
     [statement] = read(text).statements
@@ -137,3 +151,25 @@ def test_in_every_report_a_purchase_is_owed_by_the_programme(name, options, rows
     report = read((FILES / name).read_bytes(), **options).report
     assert [(row.transaction_id, row.gross, row.interchange, row.fees) for row in report.rows] == rows
     assert report.rows[0].report_date == date(2024, 6, 28)
+
+
+def test_ids_that_a_spreadsheet_took_for_numbers():
+    report = "transaction_token,account_group,post_date,currency,amount\n{},Purchase,2024-07-01,USD,1.00"
+
+    def core_token(token, *pairs):
+        token_map = "\n".join(["transaction_token;core_api_transaction_token", *pairs]).encode()
+        contents = read_file(report.format(token).encode(), ReadOptions(debit_sign="positive"), token_map)
+        return contents.report.rows[0].transaction_id
+
+    assert core_token("101.0", "101;a") == core_token("101", "101,00;a", "101;a") == "a"
+    with pytest.raises(FileError, match="row 2: .*lost digits"):
+        core_token("1.23457E+15", "1.23457E+15;a")
+    with pytest.raises(FileError, match="token map: row 3: .*two different"):
+        core_token("101", "101;a", "101;b")
+
+
+def test_only_a_fee_may_have_no_amount():
+    text = "Id,Type,Date,Currency,Amount,Fees\nA1,{},2024-07-01,EUR,,0.05"
+    assert read(text.format("Monthly fee"), processor="acme", debit_sign="positive").report.rows[0].net == 5
+    with pytest.raises(FileError, match="row 2: the amount is empty"):
+        read(text.format("purchase"), processor="acme", debit_sign="positive")

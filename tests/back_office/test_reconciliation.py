@@ -1,7 +1,9 @@
 import json
+import re
 import secrets
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from holds.simulator.bank import Booking
 
 from tests.back_office.support import MONDAY, Books, carried
@@ -250,3 +252,66 @@ def test_a_line_that_could_never_be_booked_is_refused_with_its_file(books):
     ):
         assert cause in expect(books.upload(content, account=books.bank), 400)["detail"]
     assert books.items() == []
+
+
+def test_a_payout_is_found_in_text_that_the_bank_has_broken_into_lines(books):
+    broken, by_uetr = books.payout(100), books.payout(200)
+    text = f"Payout {broken['end_to_end_id']}"
+    result = books.reconcile(
+        Booking(-100, text=f"{text[:27]} {text[27:]} EREF"), Booking(-200, text=f"UETR {by_uetr['uetr']}")
+    )
+    assert (result["matched"], books.status(broken), books.status(by_uetr)) == (2, "paid", "paid")
+
+
+@pytest.mark.parametrize("listed", ["the first payout", "only amounts"])
+def test_one_debit_pays_a_whole_file_whatever_it_lists_of_it(books, listed):
+    merchants = [books.merchant(), books.merchant()]
+    books.capture(merchants[0], 100), books.capture(merchants[1], 200)
+    [file] = books.files(books.settle())
+    payouts = [books.payouts(merchant)[0] for merchant in merchants]
+    id = payouts[0]["end_to_end_id"] if listed == "the first payout" else None
+    text = books.statement(Booking(-300, id, batch_id=file["name"].removesuffix(".xml")))
+    if listed == "only amounts":
+        details = '<Amt Ccy="EUR">1.00</Amt></TxDtls><TxDtls><Amt Ccy="EUR">2.00</Amt></TxDtls>'
+        text = text.replace("</TxDtls>", details)
+    expect(books.upload(text), 201, matched=1, unmatched=0)
+    assert [books.status(payout) for payout in payouts] == ["paid", "paid"]
+
+
+@pytest.mark.parametrize("first", [[0], [2], [0, 2], [0, 1, 2], "week"])
+def test_a_statement_for_a_week_and_those_for_its_days_count_each_entry_once(books, first):
+    days = [books.statement(Booking(-1 - n, code="CHRG"), day=MONDAY + n * DAY) for n in range(3)]
+    entries = "".join(re.findall("<Ntry>.*</Ntry>", "".join(days)))
+    week = re.sub("<Ntry>.*</Ntry>", entries, days[2]).replace("STMT-3", "WEEK")
+    week = week.replace("0.03</Amt><CdtDbtInd>DBIT</CdtDbtInd><Dt>", "0.00</Amt><Dt>")
+    for text in [week, *days] if first == "week" else [*(days[n] for n in first), week]:
+        expect(books.upload(text), 201)
+    report = books.report()
+    assert (report["bank_balance"], report["ledger_balance"], report["items"]) == (-6, -6, [])
+
+
+def test_a_quiet_day_between_two_exports_is_not_missing(books):
+    for row in ("2024-07-01,1.00,1.00", "2024-07-04,2.00,3.00"):
+        expect(books.upload(f"Date,Amount,Balance\n{row}", account=books.bank), 201, warnings=[])
+    late = expect(books.upload("Date,Amount,Balance\n2024-07-08,2.00,9.00", account=books.bank), 201)
+    assert "missing for 2024-07-05" in late["warnings"][0]
+
+
+def test_an_export_is_of_the_account_in_its_title(books):
+    text = "Account;{}\n\nDate;Amount\n2024-07-01;1,00"
+    assert (
+        "not one of our"
+        in expect(books.upload(text.format("GB29 NWBK 6016 1331 9268 19"), currency="EUR"), 400)["detail"]
+    )
+    expect(books.upload(text.format(books.iban), currency="EUR"), 201, imported=1)
+
+
+def test_the_report_lists_a_hold_that_has_been_open_for_long(books):
+    then = datetime.now(UTC) - 20 * DAY
+    fields = {"account": books.customer, "amount": 30_000, "expires_at": (then + 30 * DAY).isoformat()}
+    old = books.create("holds", occurred_at=then.isoformat(), **fields)
+    books.create("holds", **fields)
+    expect(books.api.do(f"/v1/holds/{old['id']}/capture", amount=100, final=False), 201)
+    holds = books.api.get("/v1/reconciliation").json()["old_holds"]["oldest"]
+    mine = [(hold["id"], hold["held"], hold["day"]) for hold in holds if hold["account"] == books.customer]
+    assert mine == [(old["id"], 29_900, str(then.date()))]

@@ -14,7 +14,7 @@ from holds.cli.back_office import counted, money, with_desk
 from holds.cli.common import json_option, report, with_node
 from holds.reconciliation import files
 from holds.reconciliation.formats import FileError, ReadOptions, check_size
-from holds.reconciliation.report import Report, read_report
+from holds.reconciliation.report import OLD_HOLD_DAYS, Report, read_report
 from holds.settings import Settings
 from holds.settlement.desk import Desk
 
@@ -120,6 +120,9 @@ def _describe_report(balances: Report) -> Iterator[str]:
         if (waiting := account.payouts_in_transit).count:
             payouts, overdue = counted(waiting.count, "payout"), account.payouts_overdue.count
             yield f"  In transit: {payouts}, {shown(waiting.amount)}; {overdue:,} overdue."
+    if count := balances.old_holds.count:
+        holds, oldest = counted(count, "hold"), balances.old_holds.oldest[0]
+        yield f"Open for over {OLD_HOLD_DAYS} days: {holds}. The oldest is {oldest.id}, of {oldest.day}."
     amounts = "".join(
         f", {money(amount, currency)}" for currency, amount in balances.suspense.balances.items()
     )

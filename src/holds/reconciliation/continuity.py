@@ -12,7 +12,7 @@ from holds.profiles import BankAccount
 from holds.settlement.calendar import DAY, roll
 
 _STATEMENTS = """
-SELECT id, reference, opening, closing, net, sequence, starts_on, ends_on FROM bank_statement
+SELECT id, reference, opening, closing, net, sequence, starts_on, ends_on, format FROM bank_statement
 WHERE account_id = $1
 ORDER BY coalesce(starts_on, imported_at::date), ends_on, sequence, page, id
 """
@@ -68,8 +68,11 @@ def _breaks(
             roll(statement["starts_on"] - DAY, currency, -DAY),
         )
         missing = None if first > last else str(first) if first == last else f"{first} to {last}"
-    # Some banks send nothing for a quiet day, and their numbering shows it.
-    if missing and (skipped != 0 or opening != expected):
+    # Some banks send nothing for a quiet day, and their numbering shows it. In CSV, only a balance can.
+    is_quiet = skipped == 0 or (
+        "bank-csv" in (previous["format"], statement["format"]) and statement["opening"] is not None
+    )
+    if missing and not (is_quiet and opening == expected):
         yield f"a statement is missing for {missing}"
     elif skipped and skipped > 0:
         yield f"a statement is missing between numbers {numbers[0]} and {numbers[1]}"

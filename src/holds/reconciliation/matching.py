@@ -15,6 +15,9 @@ from holds.settlement.payouts import Payout, find_payouts
 TEXT_WORDS_MAX = 8
 
 _PAYOUT_ID = re.compile(r"(?<![0-9a-f])[0-9a-f]{32}(?![0-9a-f])")
+# Banks break a transfer's text into lines wherever one is full, even inside the id.
+_BROKEN_PAYOUT_ID = re.compile(r"payout((?: ?[0-9a-f]){32})")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # A word of the text could be a reference if it is long enough, and has a digit.
 _WORD = re.compile(r"(?<![\w.:-])(?=[\w.:-]*\d)\w[\w.:-]{4,}\w")
 _BY_RULE = {"fee": ("bank_fee", "bank_fees"), "interest": ("bank_interest", "interest")}
@@ -61,9 +64,7 @@ class Matcher:
                 self._rows[line.id] = line.row
         if ids := {id for _, ids in self._entries.values() for id in ids}:
             self._keep(await find_payouts(connection, "p.uetr = ANY ($1)", list(ids)))
-        others = [
-            entry for entry, ids in self._entries.values() if not any(id in self._payouts for id in ids)
-        ]
+        others = [entry for entry, ids in self._entries.values() if not self._is_one_payout(entry, ids)]
         references = {reference for entry in others for reference in _references(entry)}
         if references:
             for name, payouts in (await payouts_in_files(connection, list(references))).items():
@@ -78,6 +79,9 @@ class Matcher:
         ):
             for record in await connection.fetch(query, list(keys)) if keys else ():
                 found[record[0]].append(Expected(*record))
+
+    def _is_one_payout(self, entry: Entry, ids: list[str]) -> bool:
+        return any(self._payouts[id].amount == abs(entry.amount) for id in ids if id in self._payouts)
 
     def _keep(self, payouts: list[Payout]) -> list[Payout]:
         return [self._payouts.setdefault(payout.uetr.hex, payout) for payout in payouts]
@@ -105,7 +109,8 @@ class Matcher:
             yield candidates.of_batch(line, f"{len(payouts)} payouts", payouts)
         if payouts:
             yield candidates.of_payout(line, payouts[0])
-        else:
+        # A debit for a whole file may list only some of its payouts.
+        if not self._is_one_payout(entry, ids):
             for reference in _references(entry):
                 if reference in self._files:
                     yield candidates.of_batch(line, f"file {reference}", self._files[reference])
@@ -148,7 +153,10 @@ def _payout_ids(entry: Entry) -> list[str]:
     """What could be a payout's id, the most reliable first."""
     fields = entry.uetr, entry.end_to_end_id, *entry.covered_ids, entry.instruction_id, entry.reference
     ids = _PAYOUT_ID.findall(" ".join(filter(None, fields)).replace("-", "").lower())
-    return list(dict.fromkeys(ids + _PAYOUT_ID.findall(entry.text.lower())))
+    text = entry.text.lower()
+    ids += _PAYOUT_ID.findall(text)
+    ids += [re.sub("[ -]", "", id) for id in _BROKEN_PAYOUT_ID.findall(text) + _UUID.findall(text)]
+    return list(dict.fromkeys(ids))
 
 
 def _references(entry: Entry) -> list[str]:

@@ -19,6 +19,7 @@ from holds.settlement.run import bank_accounts
 from holds.spreadsheet import Cell
 
 OVERDUE_BUSINESS_DAYS = 3
+OLD_HOLD_DAYS = 7
 LISTED_MAX = 1_000
 
 # A transaction and its reversal are both left out, unless the first had been matched.
@@ -36,6 +37,16 @@ _IN_TRANSIT = """
 SELECT t.recorded_at < $2, count(*), sum(p.amount)::bigint
 FROM payout p JOIN ledger_transaction t ON t.id = p.id
 WHERE p.bank_account_id = $1 AND p.paid_by IS NULL AND NOT p.rejected GROUP BY 1
+"""
+_OLD_HOLDS = f"""
+SELECT r.hold_id, a.name,
+       (SELECT held FROM reservation WHERE hold_id = r.hold_id ORDER BY sequence DESC LIMIT 1),
+       a.currency, r.occurred_at::date, r.total
+FROM (
+    SELECT r.hold_id, r.account_id, r.occurred_at, count(*) OVER () AS total
+    FROM open_hold o JOIN reservation r ON r.id = o.id
+    WHERE r.occurred_at < now() - interval '{OLD_HOLD_DAYS} days' ORDER BY r.occurred_at LIMIT {LISTED_MAX}
+) r JOIN ledger_account a ON a.id = r.account_id ORDER BY r.occurred_at
 """
 _STATEMENTS = """
 SELECT s.id, s.reference, substr(a.name, 6), a.currency, s.starts_on, s.ends_on, s.opening, s.closing,
@@ -74,10 +85,26 @@ class AccountReport(Struct):
     payouts_overdue: Total
 
 
+class OldHold(Struct):
+    """Its capture or reversal may have been lost on the way."""
+
+    id: str
+    account: str
+    held: int
+    currency: str
+    day: date
+
+
+class OldHolds(Struct):
+    count: int
+    oldest: list[OldHold]
+
+
 class Report(Struct):
     accounts: list[AccountReport]
     funding_in_transit: dict[str, int]  # Deposits less withdrawals that no statement has shown.
     suspense: Suspense
+    old_holds: OldHolds
 
 
 class StoredStatement(Struct):
@@ -104,7 +131,9 @@ async def read_report(connection: Connection) -> Report:
         accounts = [await _account_report(connection, id, bank) for id, bank in sorted(banks.items())]
         currencies = sorted({bank.currency for bank in banks.values()})
         funding = {code: await _cash(connection, f"system:funding:{code}") for code in currencies}
-        return Report(accounts, funding, await suspense_summary(connection))
+        rows = await connection.fetch(_OLD_HOLDS)
+        old_holds = OldHolds(rows[0]["total"] if rows else 0, [OldHold(*row[:-1]) for row in rows])
+        return Report(accounts, funding, await suspense_summary(connection), old_holds)
 
 
 async def _cash(connection: Connection, name: str) -> int:
@@ -165,6 +194,9 @@ def report_rows(report: Report) -> Iterator[tuple[Cell, ...]]:
             yield account.bank_account, account.currency, item, to_major(amount, account.currency), detail
     for currency, amount in report.funding_in_transit.items():
         yield None, currency, "funding_in_transit", to_major(amount, currency), None
+    for hold in report.old_holds.oldest:
+        detail = f"hold {hold.id} on {hold.account}, open since {hold.day}"
+        yield None, hold.currency, "old_hold", to_major(hold.held, hold.currency), detail
     for currency, bands in report.suspense.ages.items():
         for band, sides in bands.items():
             for side, total in (("credits", sides.credits), ("debits", sides.debits)):

@@ -1,9 +1,11 @@
 """Reads a bank's CSV export as one statement for each account and currency in it."""
 
+import re
 from collections import defaultdict
 from datetime import date
 
 from msgspec import Struct
+from schwifty import IBAN
 
 from . import bank_headings as words
 from . import spelling, values
@@ -11,6 +13,8 @@ from .errors import FileError, quoted
 from .options import ReadOptions
 from .records import Contents, Entry, EntryKind, Statement
 from .table import Row, Table, from_csv, simplify
+
+_IBAN = re.compile(r"\b[A-Z]{2}\d\d(?: ?[A-Z0-9]{4}){2,7}(?: ?\d{1,3}|[A-Z0-9]{1,3})?\b")
 
 
 class _Line(Struct, gc=False):
@@ -27,6 +31,7 @@ class _Account(Struct):
 def read(text: str, options: ReadOptions) -> Contents:
     table = from_csv(text, words.LAYOUT, options)
     warnings: list[str] = []
+    _find_status(table)
     table.rows = [row for row in table.rows if _is_booked(table, row, warnings)]
     labels = _take_balance_labels(table)
     _find_direction(table)
@@ -53,6 +58,12 @@ def read(text: str, options: ReadOptions) -> Contents:
     if not statements:
         raise FileError("the file has a header but no booked entries")
     return Contents(format="bank-csv", statements=tuple(statements), warnings=tuple(warnings))
+
+
+def _find_status(table: Table) -> None:
+    """A column named Info is the status only if it holds one."""
+    if table.rows and simplify(table.text(table.rows[0], "info")) in words.BOOKED | words.NOT_BOOKED:
+        table.columns.setdefault("status", table.columns["info"])
 
 
 def _is_booked(table: Table, row: Row, warnings: list[str]) -> bool:
@@ -85,9 +96,15 @@ def _take_balance_labels(table: Table) -> dict[str, str]:
 
 def _own_account(table: Table, options: ReadOptions) -> str | None:
     """The account of rows that name none. A bare "IBAN" column is ours only if it never changes."""
-    for field in ("account",) if options.account else ("account", "iban"):
-        numbers = {values.account_number(table.text(row, field)) for row in table.rows} - {None}
-        if len(numbers) == 1:
+    named, bare = ([table.text(row, field) for row in table.rows] for field in ("account", "iban"))
+    in_title = [
+        text
+        for cell in table.title
+        for text in _IBAN.findall(cell)
+        if IBAN(text, allow_invalid=True).is_valid
+    ]
+    for texts in (named,) if options.account else (named, in_title, bare):
+        if len(numbers := set(map(values.account_number, texts)) - {None}) == 1:
             return numbers.pop()
     return values.account_number(options.account)
 

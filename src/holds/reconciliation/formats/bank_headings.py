@@ -23,6 +23,7 @@ LAYOUT = Layout(
         "iban auftragskonto, rekening, iban/bban",
         "iban": "iban",
         "status": "status, state",
+        "info": "info",
         "type": "type, transaction type, buchungstext, umsatztyp, mutatiesoort",
         "uetr": "uetr",
         "end_to_end_id": "end to end id, end to end reference, end to end, e2e id, e2e, eref, "
@@ -51,8 +52,12 @@ def _words(words: str) -> frozenset[str]:
 
 DEBIT = _words("debit, dbit, dr, db, d, out, outgoing, withdrawal, soll, s, af")
 CREDIT = _words("credit, crdt, cr, c, in, incoming, deposit, haben, h, bij")
-BOOKED = _words("book, booked, posted, completed, complete, cleared, settled, executed, gebucht")
-NOT_BOOKED = _words("pending, pdng, info, declined, failed, cancelled, canceled, reverted, vorgemerkt")
+BOOKED = _words(
+    "book, booked, posted, completed, complete, cleared, settled, executed, gebucht, umsatz gebucht"
+)
+NOT_BOOKED = _words(
+    "pending, pdng, info, declined, failed, cancelled, canceled, reverted, vorgemerkt, umsatz vorgemerkt"
+)
 OPENING = _words(
     "opening balance, beginning balance, starting balance, previous balance, balance brought forward, "
     "brought forward, anfangssaldo, alter kontostand, beginsaldo, solde initial, saldo inicial"

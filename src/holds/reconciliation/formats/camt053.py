@@ -5,7 +5,7 @@ Elements are found by local name and the schema is not enforced, because banks' 
 
 import io
 import re
-from datetime import date
+from datetime import date, timedelta
 from decimal import Decimal
 from functools import lru_cache
 
@@ -41,6 +41,7 @@ def read(data: bytes, options: ReadOptions) -> Contents:
     reader = _Reader(options)
     handlers = {
         "GrpHdr": reader.end_header,
+        "Acct": reader.end_account,
         "Bal": reader.end_balance,
         "TxDtls": reader.end_detail,
         "NtryDtls": reader.end_batch,
@@ -96,6 +97,7 @@ class _Reader:
     def __init__(self, options: ReadOptions) -> None:
         self.options = options
         self.header: Fields = {}
+        self.account: Fields = {}
         self.balances: list[tuple[str, int, Fields]] = []
         self.batch_details: list[Fields] = []
         self.details: list[Fields] = []
@@ -106,9 +108,20 @@ class _Reader:
     def end_header(self, header: Fields) -> None:
         self.header = header
 
+    def end_account(self, account: Fields) -> None:
+        self.account = self.account or {f"Acct/{path}": text for path, text in account.items()}
+
+    def _fill_currency(self, fields: Fields) -> None:
+        """An amount that names no currency is in the account's. XXX is the code for none."""
+        for path in ("Amt@Ccy", "AmtDtls/TxAmt/Amt@Ccy"):
+            if fields.get(path) in ("", "XXX"):
+                own = self.account.get("Acct/Ccy", "").upper()
+                fields[path] = values.currency_code(own if own in EXPONENTS else self.options.currency)
+
     def end_balance(self, balance: Fields) -> None:
         code = (_first(balance, "Tp/CdOrPrtry/Cd", "Tp/CdOrPrtry/Prtry", "Tp/Cd") or "").upper()
         if code in ("OPBD", "PRCD", "CLBD", "ITBD"):
+            self._fill_currency(balance)
             self.balances.append((code, _signed(balance, "Amt", balance.get("CdtDbtInd")), balance))
 
     def end_detail(self, detail: Fields) -> None:
@@ -134,10 +147,12 @@ class _Reader:
             return
         if "CdtDbtInd" not in entry:
             raise ValueError("CdtDbtInd is missing, so the entry could be money in or out")
+        for fields in (entry, *details):
+            self._fill_currency(fields)
         amount = _signed(entry, "Amt", entry["CdtDbtInd"])
         if len(details) <= 1:
             self.entries.append(self._entry(entry, details[0] if details else {}, amount))
-        elif amounts := _split(entry, details, amount):
+        elif not _is_bare_batch(details, amount) and (amounts := _split(entry, details, amount)):
             parts = tuple(self._entry(entry, *part) for part in zip(details, amounts, strict=True))
             self.entries.append(self._entry(entry, _in_common(details), amount, parts=parts))
         else:
@@ -186,7 +201,7 @@ class _Reader:
         statement_id = statement.get("Id") or self.options.statement_id
         if not statement_id:
             raise ValueError("the statement has no Id; set the option statement_id")
-        currency = self._currency(statement)
+        currency = self._currency()
         page = _whole_number(statement.get("StmtPgntn/PgNb") or self.header.get("MsgPgntn/PgNb")) or 1
         last_mark = statement.get("StmtPgntn/LastPgInd") or self.header.get("MsgPgntn/LastPgInd", "true")
         is_last_page = last_mark.lower() in _TRUE
@@ -202,19 +217,21 @@ class _Reader:
         interim = balances("ITBD")
         openings = balances("OPBD") or balances("PRCD") or ([interim.pop(0)] if page > 1 and interim else [])
         closings = balances("CLBD") or ([] if is_last_page else interim)
-        opening, _ = openings[0] if openings else (None, None)
+        opening, opened_on = openings[0] if openings else (None, None)
         closing, closed_on = closings[-1] if closings else (None, None)
         days = [day for day in (closed_on, *(entry.booked_on for entry in self.entries)) if day]
+        # Banks date an opening balance on the first day or on the one before it.
+        first_days = [*days, opened_on + timedelta(days=1)] if days and opened_on else days
         currencies = {entry.currency for entry in self.entries} | {f["Amt@Ccy"] for *_, f in self.balances}
         for other in sorted(currencies - {currency}):
             warning = f"statement {quoted(statement_id)} is in {currency}; its {other} amounts are not added"
             self.warnings[warning] = None
         self.statements.append(
             Statement(
-                account=_account(statement, "Acct") or values.account_number(self.options.account),
+                account=_account(self.account, "Acct") or values.account_number(self.options.account),
                 id=statement_id,
                 currency=currency,
-                starts_on=self._day(statement.get("FrToDt/FrDtTm")) or min(days, default=None),
+                starts_on=self._day(statement.get("FrToDt/FrDtTm")) or min(first_days, default=None),
                 ends_on=self._day(statement.get("FrToDt/ToDtTm")) or max(days, default=None),
                 opening=opening,
                 closing=closing,
@@ -224,11 +241,11 @@ class _Reader:
                 is_last_page=is_last_page,
             )
         )
-        self.balances, self.entries = [], []
+        self.account, self.balances, self.entries = {}, [], []
 
-    def _currency(self, statement: Fields) -> str:
+    def _currency(self) -> str:
         found = [
-            statement.get("Acct/Ccy", "").upper(),  # XXX on an account of several currencies.
+            self.account.get("Acct/Ccy", "").upper(),  # XXX on an account of several currencies.
             *(fields["Amt@Ccy"] for *_, fields in self.balances),
             *(entry.currency for entry in self.entries[:1]),
         ]
@@ -267,8 +284,6 @@ def _account(fields: Fields, path: str) -> str | None:
 def _minor(text: str, currency: str) -> int:
     if not _AMOUNT.fullmatch(text):
         raise ValueError(f"the amount {quoted(text)} is not a plain decimal number")
-    if not currency:
-        raise ValueError("the amount has no currency (Ccy)")
     return values.minor_units(Decimal(text), values.currency_code(currency))
 
 
@@ -283,6 +298,14 @@ def _signed(fields: Fields, path: str, direction: str | None) -> int:
         case "CRDT" | None:
             return amount
     raise ValueError(f"CdtDbtInd is {quoted(direction or '')}, not CRDT or DBIT")
+
+
+def _is_bare_batch(details: list[Fields], total: int) -> bool:
+    """Whether this is one debit for a payment file, whose payments have no ids to be matched by."""
+    if total > 0 or not any(_first(detail, "Refs/PmtInfId", "Refs/MsgId") for detail in details):
+        return False
+    paths = "Refs/UETR", "Refs/EndToEndId", "RmtInf/Ustrd", "RmtInf/Strd/CdtrRefInf/Ref", "AddtlTxInf"
+    return not any(values.reference(detail.get(path)) for detail in details for path in paths)
 
 
 def _split(entry: Fields, details: list[Fields], total: int) -> list[int] | None:

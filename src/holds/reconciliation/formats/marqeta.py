@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from . import values
-from .errors import FileError, at
+from .errors import FileError, at, quoted
 from .json_pages import Pages
 from .options import ReadOptions
 from .records import Contents, Report, ReportRow
@@ -47,7 +47,7 @@ def read(source: str | Pages, options: ReadOptions, token_map: str | Pages | Non
     for line, (currency, (amount,)), day in zip(
         table.rows, table.money("amount"), report_dates(table), strict=True
     ):
-        token = table.text(line, "token") or table.text(line, "id")
+        token = table.id(line, "token") or table.id(line, "id")
         if amount is None or not token:
             raise FileError(f"{line.place}: the amount or the transaction_token is empty")
         row_id = f"{day}:{token}:{currency}"
@@ -59,7 +59,7 @@ def read(source: str | Pages, options: ReadOptions, token_map: str | Pages | Non
             currency=currency,
             gross=0,
             transaction_id=core_tokens.get(token),
-            payment_id=core_tokens.get(table.text(line, "initiating_token")),
+            payment_id=core_tokens.get(table.id(line, "initiating_token")),
             network=table.text(line, "network").lower() or None,
         )
         rows[row_id] = _add(row, sign * amount, table.text(line, "account_group"), table.text(line, "type"))
@@ -77,8 +77,12 @@ def _table(source: str | Pages, layout: Layout, options: ReadOptions) -> Table:
 
 
 def _core_tokens(table: Table) -> dict[str, str]:
-    pairs = ((table.text(row, "token"), table.text(row, "core_token")) for row in table.rows)
-    return {token: core_token for token, core_token in pairs if token and core_token}
+    core_tokens: dict[str, str] = {}
+    for row in table.rows:
+        token, core_token = table.id(row, "token"), table.id(row, "core_token")
+        if token and core_token and core_tokens.setdefault(token, core_token) != core_token:
+            raise FileError(f"{row.place}: the token {quoted(token)} is mapped to two different ones")
+    return core_tokens
 
 
 def _add(row: ReportRow, amount: int, account_group: str, type_: str) -> ReportRow:

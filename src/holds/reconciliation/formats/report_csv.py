@@ -1,5 +1,6 @@
 """Reads any other processor's report from a table, by a mapping of its columns."""
 
+import re
 from collections import Counter
 
 from . import values
@@ -46,9 +47,12 @@ def read(text: str, options: ReadOptions) -> Contents:
     rows = []
     seen: Counter[str] = Counter()
     for line, (currency, (*figures, net)), day in zip(table.rows, money, report_dates(table), strict=True):
-        row_id, transaction_id = table.text(line, "id"), table.text(line, "transaction_id")
-        if all(figure is None for figure in figures) or not (row_id or transaction_id):
-            raise FileError(f"{line.place}: the amount or the id is empty")
+        row_id, transaction_id = table.id(line, "id"), table.id(line, "transaction_id")
+        if not (row_id or transaction_id):
+            raise FileError(f"{line.place}: the id is empty")
+        is_fee = any(figures) and re.search("fee|interchange", table.text(line, "type").lower())
+        if figures[0] is None and not is_fee:
+            raise FileError(f"{line.place}: the amount is empty; if the row has only fees, write 0")
         gross, interchange, fees = (sign * (figure or 0) for figure in figures)
         if net is not None and sign * net != gross + interchange + fees:
             raise FileError(f"{line.place}: the amount, interchange and fees do not add up to the net")
@@ -65,7 +69,7 @@ def read(text: str, options: ReadOptions) -> Contents:
                 interchange=interchange,
                 fees=fees,
                 transaction_id=(transaction_id or None) if "transaction_id" in table.columns else row_id,
-                payment_id=table.text(line, "payment_id") or None,
+                payment_id=table.id(line, "payment_id") or None,
                 network=table.text(line, "network").lower() or None,
             )
         )

@@ -25,6 +25,8 @@ _DELIMITERS = ",;\t|"
 _NO_VALUE = {"-", "--", "\N{EN DASH}", "\N{EM DASH}", "n/a", "na", "#n/a", "null", "none"}
 _TOTALS = {"total", "totals", "subtotal", "grandtotal", "sum", "summe", "gesamt", "totaal", "totale"}
 _FIGURES = re.compile(r"^[-+(]?\d|[,;|] ?[-+(]?\d+[.,]\d")  # An amount, or a row squeezed into one cell.
+_ROUNDED_NUMBER = re.compile(r"\d([.,]\d+)?[Ee]\+\d+")
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 _HEADING_CURRENCY = re.compile(r"[ _(\[]+(?:in )?([a-z]{3}|[€£$])[)\]]?$", re.IGNORECASE)
 
 
@@ -61,6 +63,7 @@ class Table:
     def __init__(self, header: list[str], layout: Layout, options: ReadOptions) -> None:
         self.header = header
         self.options = options
+        self.title: list[str] = []  # The cells above the header.
         self.rows: list[Row] = []
         self.columns: dict[str, list[int]] = {}
         self.missing: list[str] = []
@@ -110,6 +113,13 @@ class Table:
             return ""
         text = row.cells[found[0]] if len(found) == 1 else " ".join(row.cells[i] for i in found).strip()
         return "" if is_blank(text) else text
+
+    def id(self, row: Row, field: str) -> str:
+        """An id, which a spreadsheet may have taken for a number."""
+        text = self.text(row, field)
+        if _ROUNDED_NUMBER.fullmatch(text):
+            raise FileError(f"{row.place}: the id {quoted(text)} has lost digits; save the column as text")
+        return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
     def is_note(self, row: Row) -> bool:
         """Whether a row is a total or a remark. A dated row never is: Total also sells petrol."""
@@ -218,7 +228,9 @@ def from_csv(text: str, layout: Layout, options: ReadOptions) -> Table:
         for number, cells in enumerate(_lines(text, delimiter, strict=True), start=1):
             if number > layout.rows_max:
                 raise FileError(f"the file is over the limit of {layout.rows_max:,} rows; send it in parts")
-            if number > header_number and any(cells) and cells != table.header:
+            if number < header_number:
+                table.title += cells
+            elif number > header_number and any(cells) and cells != table.header:
                 table.rows.append(Row(f"row {number}", cells))
     except csv.Error as error:
         raise FileError(f"row {number + 1}: the quotes do not pair up ({error})") from error
