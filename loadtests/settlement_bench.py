@@ -110,7 +110,11 @@ def _timed(variables: dict[str, str], *arguments: str) -> tuple[Any, dict[str, f
     if status:
         raise click.ClickException(f"`holds {arguments[0]}` failed: {output[:1000].decode()}")
     peak_bytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    figures = {"seconds": round(time.perf_counter() - started, 1), "peak_mb": round(peak_bytes / 10**6)}
+    figures = {
+        "seconds": round(time.perf_counter() - started, 1),
+        "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),  # Without PostgreSQL's.
+        "peak_mb": round(peak_bytes / 10**6),
+    }
     return msgspec.json.decode(output), figures
 
 

@@ -166,6 +166,8 @@ def test_ids_that_a_spreadsheet_took_for_numbers():
         core_token("1.23457E+15", "1.23457E+15;a")
     with pytest.raises(FileError, match="token map: row 3: .*two different"):
         core_token("101", "101;a", "101;b")
+    with pytest.raises(FileError, match="token map lacks 1 .*accept_gap"):
+        core_token("101", "102;b")
 
 
 def test_only_a_fee_may_have_no_amount():

@@ -26,7 +26,11 @@ LAYOUT = Layout(
     required=("token", "amount"),
 )
 SIGNATURE = Layout(LAYOUT.headings, required=("token", "account_group|id|initiating_token|core_token"))
-_TOKEN_MAP = Layout(LAYOUT.headings, required=("token", "core_token"))
+_TOKEN_MAP = Layout(
+    LAYOUT.headings,
+    required=("token", "core_token"),
+    advice="it needs the columns transaction_token and core_api_transaction_token",
+)
 
 
 def read(source: str | Pages, options: ReadOptions, token_map: str | Pages | None) -> Contents:
@@ -63,8 +67,16 @@ def read(source: str | Pages, options: ReadOptions, token_map: str | Pages | Non
             network=table.text(line, "network").lower() or None,
         )
         rows[row_id] = _add(row, sign * amount, table.text(line, "account_group"), table.text(line, "type"))
-    if unmapped_count := sum(row.transaction_id is None for row in rows.values()):
-        warnings += (f"transactions that are not in the token map cannot be matched: {unmapped_count}",)
+    # A row is imported only once, so a better map could not mend it later.
+    if unmapped := [
+        row.id for row in rows.values() if row.gross and not (row.transaction_id or row.payment_id)
+    ]:
+        fault = f"the token map lacks {len(unmapped)} of the transactions, such as {quoted(unmapped[0])}"
+        if not options.accept_gap:
+            raise FileError(
+                f"{fault}; send a newer map, or set the option accept_gap to put them in suspense"
+            )
+        warnings += (fault,)
     has_more = isinstance(source, Pages) and source.has_more
     report = Report(processor="marqeta", rows=tuple(rows.values()), is_complete=not has_more)
     return Contents(format="marqeta", report=report, warnings=warnings)

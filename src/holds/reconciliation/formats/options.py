@@ -34,7 +34,7 @@ class ReadOptions(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     units: Annotated[
         Literal["major", "minor"] | None, Meta(description="Whether 1250 in a table is 1250.00 or 12.50.")
     ] = None
-    accept_gap: Annotated[bool, Meta(description="Import a statement although it does not add up.")] = False
+    accept_gap: Annotated[bool, Meta(description="Import a file although some of it is missing.")] = False
     keep_repeats: Annotated[bool, Meta(description="Import entries that look like ones already here.")] = (
         False
     )

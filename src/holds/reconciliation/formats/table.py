@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import date
@@ -116,9 +117,9 @@ class Table:
 
     def id(self, row: Row, field: str) -> str:
         """An id, which a spreadsheet may have taken for a number."""
-        text = self.text(row, field)
+        text = unicodedata.normalize("NFKC", self.text(row, field))
         if _ROUNDED_NUMBER.fullmatch(text):
-            raise FileError(f"{row.place}: the id {quoted(text)} has lost digits; save the column as text")
+            raise FileError(f"{row.place}: the id {quoted(text)} may have lost digits; save it as text")
         return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
     def is_note(self, row: Row) -> bool:
