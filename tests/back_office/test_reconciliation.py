@@ -315,3 +315,12 @@ def test_the_report_lists_a_hold_that_has_been_open_for_long(books):
     holds = books.api.get("/v1/reconciliation").json()["old_holds"]["oldest"]
     mine = [(hold["id"], hold["held"], hold["day"]) for hold in holds if hold["account"] == books.customer]
     assert mine == [(old["id"], 29_900, str(then.date()))]
+
+
+def test_a_reference_in_another_letter_case_and_an_account_by_its_domestic_number(books):
+    lower, upper = f"topup-{secrets.token_hex(4)}1", f"TOPUP-{secrets.token_hex(4).upper()}1"
+    books.deposit(10, external_ref=lower), books.deposit(20, external_ref=upper)
+    text = books.statement(Booking(10, text=f"CARD {lower.upper()}"), Booking(20, reference=upper.title()))
+    domestic = text.replace(f"<IBAN>{books.iban}</IBAN>", f"<Othr><Id>{books.iban[4:]}</Id></Othr>")
+    expect(books.upload(domestic), 201, matched=2)
+    expect(books.api.get("/v1/statements/1/lines"), 404)

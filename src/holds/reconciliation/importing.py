@@ -160,11 +160,9 @@ def our_account(statement: Statement, banks: dict[int, BankAccount], options: Re
     fitting = [
         id
         for id, bank in banks.items()
-        if bank.currency == statement.currency
-        and (not named or named in map(account_number, (bank.iban, bank.number, bank.id)))
+        if bank.currency == statement.currency and (not named or named in _names(bank))
     ]
-    if len(fitting) > 1 and options.account:
-        fitting = [id for id in fitting if banks[id].id == options.account]
+    fitting = [id for id in fitting if banks[id].id == options.account] or fitting
     if len(fitting) == 1:
         return fitting[0]
     name = f"statement {quoted(statement.id)}"
@@ -173,8 +171,14 @@ def our_account(statement: Statement, banks: dict[int, BankAccount], options: Re
     account = f"the account {quoted(named)}" if named else "an account"
     raise FileError(
         f"{name} is of {account} in {statement.currency}, which is not one of our bank accounts;"
-        " if it is ours, register it with POST /v1/bank-accounts"
+        " if it is ours, register it with POST /v1/bank-accounts, or add it to one as its number"
     )
+
+
+def _names(bank: BankAccount) -> tuple[str | None, ...]:
+    """Some banks give only the domestic number, which is the IBAN without its first four characters."""
+    iban = account_number(bank.iban)
+    return iban, iban and iban[4:], account_number(bank.number), account_number(bank.id)
 
 
 def arithmetic_fault(statement: Statement) -> str | None:

@@ -65,20 +65,24 @@ class Matcher:
         if ids := {id for _, ids in self._entries.values() for id in ids}:
             self._keep(await find_payouts(connection, "p.uetr = ANY ($1)", list(ids)))
         others = [entry for entry, ids in self._entries.values() if not self._is_one_payout(entry, ids)]
-        references = {reference for entry in others for reference in _references(entry)}
-        if references:
-            for name, payouts in (await payouts_in_files(connection, list(references))).items():
-                self._files[name] = self._keep(payouts)
-            rows = await connection.fetch(OWED + "AND reference = ANY ($1)", list(references))
-            self._owed = {row[0]: Owed(*row) for row in rows}
-        references |= {id for row in self._rows.values() for id in _row_ids(row)}
+        await self._load_references(connection, {each for entry in others for each in _references(entry)})
+        found = self._files.keys() | self._owed.keys() | self._by_reference.keys()
+        unknown = [entry for entry in others if found.isdisjoint(_references(entry))]
+        await self._load_references(connection, {each for entry in unknown for each in _recased(entry)})
+
+        ids = {id for row in self._rows.values() for id in _row_ids(row)}
+        await _load_expected(connection, _BY_REFERENCE, ids, self._by_reference)
         holds = {id for line in lines if line.id in self._rows for id in _hold_ids(line, self._rows[line.id])}
-        for query, keys, found in (
-            (_BY_REFERENCE, references, self._by_reference),
-            (_BY_HOLD, holds, self._by_hold),
-        ):
-            for record in await connection.fetch(query, list(keys)) if keys else ():
-                found[record[0]].append(Expected(*record))
+        await _load_expected(connection, _BY_HOLD, holds, self._by_hold)
+
+    async def _load_references(self, connection: Connection, references: set[str]) -> None:
+        if not references:
+            return
+        for name, payouts in (await payouts_in_files(connection, list(references))).items():
+            self._files[name] = self._keep(payouts)
+        rows = await connection.fetch(OWED + "AND reference = ANY ($1)", list(references))
+        self._owed |= {row[0]: Owed(*row) for row in rows}
+        await _load_expected(connection, _BY_REFERENCE, references, self._by_reference)
 
     def _is_one_payout(self, entry: Entry, ids: list[str]) -> bool:
         return any(self._payouts[id].amount == abs(entry.amount) for id in ids if id in self._payouts)
@@ -111,7 +115,7 @@ class Matcher:
             yield candidates.of_payout(line, payouts[0])
         # A debit for a whole file may list only some of its payouts.
         if not self._is_one_payout(entry, ids):
-            for reference in _references(entry):
+            for reference in _references(entry) + _recased(entry):
                 if reference in self._files:
                     yield candidates.of_batch(line, f"file {reference}", self._files[reference])
                 elif reference in self._owed and reference not in self._claimed:
@@ -143,6 +147,13 @@ class Matcher:
                     yield leg
 
 
+async def _load_expected(
+    connection: Connection, query: str, keys: set[str], found: dict[str, list[Expected]]
+) -> None:
+    for record in await connection.fetch(query, list(keys)) if keys else ():
+        found[record[0]].append(Expected(*record))
+
+
 async def payouts_in_files(connection: Connection, names: list[str]) -> dict[str, list[Payout]]:
     """For each of the names that is a payment file's message id, its payouts that are in transit."""
     files = await connection.fetch(_FILES, names)
@@ -164,6 +175,11 @@ def _references(entry: Entry) -> list[str]:
     fields = entry.uetr, entry.end_to_end_id, entry.reference, entry.batch_id, entry.message_id
     words = _WORD.findall(entry.text)[:TEXT_WORDS_MAX]
     return list(dict.fromkeys(each for each in (*fields, entry.instruction_id, entry.text, *words) if each))
+
+
+def _recased(entry: Entry) -> list[str]:
+    """Payers type a reference in either letter case, and many banks turn it into capitals."""
+    return [other for each in _references(entry) for other in (each.upper(), each.lower()) if other != each]
 
 
 def _row_ids(row: ReportRow) -> list[str]:

@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 
 from holds.db.connections import Connection
 from holds.ledger.money import to_major
+from holds.outcomes import Code, Refusal
 from holds.queries.paging import Page, Window, fetch_page
 from holds.reconciliation.candidates import EXPECTED, OWED, Expected, Owed
 from holds.reconciliation.lines import LINES, Line, Status, find_lines, get_line
@@ -139,6 +140,8 @@ async def all_items(connection: Connection, status: Status, account: str | None)
 
 
 async def list_statement_lines(connection: Connection, window: Window, statement: int) -> Page[Item]:
+    if not await connection.fetchval("SELECT true FROM bank_statement WHERE id = $1", statement):
+        raise Refusal(Code.NOT_FOUND, "There is no such statement.")
     return await _page(connection, window, "l.statement_id = $1", statement)
 
 
