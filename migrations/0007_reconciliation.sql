@@ -74,6 +74,12 @@ CREATE TABLE claim (
 
 CREATE INDEX claim_line ON claim (line_id);
 
+-- Where the report starts to look for a bank account's transactions that no statement has shown.
+CREATE TABLE report_start (
+    account_id bigint PRIMARY KEY,
+    from_id    bigint NOT NULL
+);
+
 -- A processor's own sum for a day, or for one network on that day.
 CREATE TABLE report_total (
     gross       bigint NOT NULL,

@@ -64,4 +64,4 @@ GRANT UPDATE (finished_at, carried_forward) ON settlement TO holds_service;
 GRANT UPDATE (released_by) ON reserve TO holds_service;
 GRANT UPDATE (events, file_id, paid_by, returned_by, rejected, resumed) ON payout TO holds_service;
 GRANT UPDATE (collected_at) ON payout_file TO holds_service;
-GRANT SELECT, INSERT, UPDATE, DELETE ON suspense_item, claim TO holds_service;
+GRANT SELECT, INSERT, UPDATE, DELETE ON suspense_item, claim, report_start TO holds_service;

@@ -324,3 +324,14 @@ def test_a_reference_in_another_letter_case_and_an_account_by_its_domestic_numbe
     domestic = text.replace(f"<IBAN>{books.iban}</IBAN>", f"<Othr><Id>{books.iban[4:]}</Id></Othr>")
     expect(books.upload(domestic), 201, matched=2)
     expect(books.api.get("/v1/statements/1/lines"), 404)
+
+
+def test_a_transaction_that_no_statement_shows_stays_in_the_report(books):
+    books.reconcile(Booking(1))
+    reference = fresh("ref")
+    deposit = books.deposit(40, external_ref=reference, counter_account=f"bank:{books.bank}")
+    for amount in (2, 3):
+        books.reconcile(Booking(amount))
+        assert [item["transaction"] for item in books.report()["items"]] == [deposit]
+    books.reconcile(Booking(40, reference=reference))
+    assert (books.report()["items"], books.report()["unexplained"]) == ([], 0)

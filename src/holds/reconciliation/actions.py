@@ -19,7 +19,11 @@ from holds.settlement.desk import Desk
 from holds.settlement.payouts import SAVE_EVENTS, find_payouts, get_payout
 
 _TRANSACTION = EXPECTED.format(key="''", source="ledger_transaction t") + "AND t.id = $1"
-_DROP_CLAIMS = "DELETE FROM claim c USING unnest($1::claim[]) gone WHERE c.line_id = gone.line_id"
+# What was claimed may lie before the report's start.
+_DROP_CLAIMS = """
+WITH dropped AS (DELETE FROM claim c USING unnest($1::claim[]) g WHERE c.line_id = g.line_id RETURNING 1)
+DELETE FROM report_start WHERE EXISTS (SELECT FROM dropped)
+"""
 
 
 class Action(Struct, kw_only=True, forbid_unknown_fields=True):

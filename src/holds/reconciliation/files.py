@@ -12,6 +12,7 @@ from holds.profiles import BankAccount
 from holds.reconciliation import continuity
 from holds.reconciliation.formats import Contents, FileError, ReadOptions, read_file
 from holds.reconciliation.importing import Importer, arithmetic_fault, our_account
+from holds.reconciliation.report import move_start
 from holds.reconciliation.run import Tally, match_lines
 from holds.reconciliation.suspense import Suspense, suspense_summary
 from holds.settlement.desk import Desk
@@ -113,7 +114,8 @@ async def reconcile(
     is_refused = reading.errors and not (reading.statements or reading.reports)
     tally = Tally() if is_refused else await match_lines(desk)
     new_ids = {str(id) for _, id in stored}
-    for account_id in sorted({account_id for account_id, _ in stored}):
+    await move_start(desk, account_ids := sorted({account_id for account_id, _ in stored}))
+    for account_id in account_ids:
         gaps = (await continuity.follow(desk.connection, account_id, banks[account_id])).gaps
         reading.warnings += [gap.detail for gap in gaps if new_ids.intersection(gap.statements)]
     return Reconciliation(

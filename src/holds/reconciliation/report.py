@@ -9,12 +9,13 @@ from holds.db.connections import Connection
 from holds.ledger.money import to_major
 from holds.profiles import BankAccount
 from holds.queries.balances import balance, find_account
-from holds.queries.paging import Page, Window, fetch_page
+from holds.queries.paging import Page, Window, fetch_page, horizon
 from holds.reconciliation import continuity
 from holds.reconciliation.candidates import UNCLAIMED
 from holds.reconciliation.run import BOOKED_UP_TO
 from holds.reconciliation.suspense import Suspense, Total, suspense_summary
 from holds.settlement.calendar import DAY, roll
+from holds.settlement.desk import Desk
 from holds.settlement.run import bank_accounts
 from holds.spreadsheet import Cell
 
@@ -27,8 +28,13 @@ _NOT_ON_A_STATEMENT = f"""
 SELECT t.id::text, t.type, t.occurred_at::date, e.amount, (sum(e.amount) OVER ())::bigint AS total
 FROM ledger_entry e JOIN ledger_transaction t ON t.id = e.transaction_id
 WHERE e.account_id = $1 AND e.sequence IS NULL AND {UNCLAIMED}
+  AND e.transaction_id >= coalesce((SELECT from_id FROM report_start WHERE account_id = $1), 0)
   AND (t.reverses_id IS NULL OR EXISTS (SELECT FROM claim WHERE target = t.reverses_id::text COLLATE "C"))
 ORDER BY t.id LIMIT $2
+"""
+_MOVE_START = f"""
+INSERT INTO report_start SELECT $1, least($3, (SELECT id::bigint FROM ({_NOT_ON_A_STATEMENT}) first))
+ON CONFLICT (account_id) DO UPDATE SET from_id = excluded.from_id
 """
 _NOT_BOOKED = f"""
 SELECT count(*), sum(amount)::bigint FROM external_line WHERE id > ({BOOKED_UP_TO}) AND account = $1
@@ -134,6 +140,14 @@ async def read_report(connection: Connection) -> Report:
         rows = await connection.fetch(_OLD_HOLDS)
         old_holds = OldHolds(rows[0]["total"] if rows else 0, [OldHold(*row[:-1]) for row in rows])
         return Report(accounts, funding, await suspense_summary(connection), old_holds)
+
+
+async def move_start(desk: Desk, account_ids: list[int]) -> None:
+    """Lets later reports skip the part of these accounts' history that statements have shown."""
+    for id in account_ids:
+        below_id = await horizon(desk.connection)
+        async with desk.transaction():
+            await desk.connection.execute(_MOVE_START, id, 1, below_id)
 
 
 async def _cash(connection: Connection, name: str) -> int:
