@@ -6,8 +6,9 @@ from holds.console.actions.action import Action, Done, Input, Order, Review, suc
 from holds.console.formats import money, plural, url, words
 from holds.fields import Id, Reference, record_id
 from holds.node import Node
-from holds.outcomes import Code, Refusal
+from holds.outcomes import Code, Refusal, found
 from holds.parsing import parse
+from holds.queries.holds import read_holds
 from holds.settlement import files, payouts, run
 from holds.settlement.desk import open_desk
 from holds.settlement.unassigned import UnassignedHold, latest_unassigned
@@ -121,7 +122,14 @@ class ReassignPayment(_Reassign, kw_only=True):
     id: Id
 
     async def review(self, node: Node) -> Review:
-        return Review(url("holds", self.id), {"Payment": self.id})
+        async with node.pool.acquire() as db:
+            hold = found((await read_holds(db, [self.id])).get(self.id), "payment").view()
+        facts = {
+            "Payment": self.id,
+            "Made to": (hold.merchant.name or hold.merchant.id) if hold.merchant else None,
+            "Captured": money(hold.captured, hold.currency),
+        }
+        return Review(url("holds", self.id), facts)
 
     async def run(self, order: Order) -> Done:
         await self._move(order, [self.id])
