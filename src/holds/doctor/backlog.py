@@ -26,8 +26,8 @@ _SERVE = "Check that `holds serve` is running and takes writes, and read its log
 _FOR_PEOPLE = {
     "inbox_waiting": ("Processors' messages in the inbox", "Each has its reason, in the console's inbox."),
     "suspense_open_items": ("Open items in suspense", "Match, assign or write them off, in the console."),
-    "uncollected_files": (
-        "Payment files not collected",
+    "unsent_payouts": (
+        "Payouts in no downloaded file",
         "Run `holds settle --out DIR`, and send them to the bank.",
     ),
     "overdrawn_accounts": ("Overdrawn accounts", "The console lists them. Collect or write off each debt."),
