@@ -5,7 +5,7 @@ unless it is a plain read.
 """
 
 import re
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 
 import httpx
 import pytest
@@ -109,7 +109,7 @@ def test_the_walk_reaches_every_kind_of_route():
 def test_no_route_answers_without_a_valid_key(api, stranger, examples):
     revoked = api.run("keys", "create", "gone", "--scope=all").stdout.strip()
     assert api.run("keys", "revoke", "gone").returncode == 0
-    with closing(Console(api)) as console:
+    with Console(api) as console:
         session = {"Cookie": f"holds_session={console.cookies['holds_session']}"}
     eventually(lambda: stranger.get("/metrics", headers=bearer(revoked)).status_code == 401)
     for route in (*API, "POST /v1/batch"):
@@ -205,7 +205,7 @@ def test_each_page_and_action_of_the_console_needs_its_scope(api):
         consoles = {}
         for scope in set(routes.values()):
             for scopes in (frozenset(Scope) - {scope}, frozenset({Scope.READ, scope})):
-                console = consoles[scopes] = stack.enter_context(closing(Console(api, new_key(api, *scopes))))
+                console = consoles[scopes] = stack.enter_context(Console(api, new_key(api, *scopes)))
                 console.follow_redirects = False
                 console.csrf = re.search(r'name="csrf" value="([^"]+)"', console.landing.text)[1]
         for route, scope in routes.items():
