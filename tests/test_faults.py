@@ -9,7 +9,7 @@ from loadtests.faults.injuries import INJURIES
 
 
 def harness(*arguments):
-    command = [sys.executable, "-m", "loadtests.faults", "--json", *arguments]
+    command = [sys.executable, "-m", "loadtests.faults", "--json", "--pause=0.2", *arguments]
     done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True)
     assert done.stdout, done.stderr
     return done.returncode, json.loads(done.stdout)
