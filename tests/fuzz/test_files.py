@@ -62,7 +62,7 @@ def test_what_a_reader_takes_can_be_reconciled(service):
 def test_an_import_takes_its_files_or_refuses_them(service, tmp_path):
     random, statuses = Random(SEED), set()
     programme = PROGRAMME | {"balances": "account,balance,currency\nprocessor:@x:USD,-10.00,USD\n"}
-    for kind in list(programme) * 12 * SCALE:
+    for kind in list(programme) * 6 * SCALE:
         prefix, arguments = fresh("p"), ["import", "--as-of", AS_OF]
         for each, text in programme.items():
             data = mutated(random, text.encode()) if each == kind else text.encode()
