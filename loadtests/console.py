@@ -63,6 +63,7 @@ SELECT facts.*, account, 100, at, at, 604800, false, false, 'benchmark' FROM pay
 INSERT INTO exception (id, record_id, account_id, amount, recorded_at, hold_id, reason, detail)
 SELECT 4 * n + 3, 4 * n + 1, account, 100, at, 'hold_' || n, 'insufficient_funds', 'It was forced.'
 FROM payment WHERE n % 199 = 0;
+INSERT INTO overdraft SELECT account_id FROM exception;
 
 -- A processor's report has a line for one payment in ten. Only today's latest are still in suspense.
 INSERT INTO external_line (id, amount, day, account, currency, row_id, details)

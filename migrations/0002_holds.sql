@@ -124,12 +124,46 @@ CREATE TABLE exception (
     dispute     text  -- The ground on which the capture could be disputed, if there is one.
 );
 
-CREATE INDEX exception_dispute ON exception (id) WHERE dispute IS NOT NULL;
 CREATE INDEX exception_account ON exception (account_id, id);
 CREATE INDEX exception_hold ON exception (hold_id, id) WHERE hold_id IS NOT NULL;
 
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON exception
     FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();
+
+-- A work queue: the exceptions that have a ground for dispute, until something explains them.
+CREATE TABLE disputable (
+    id     bigint PRIMARY KEY,
+    ground text NOT NULL
+);
+
+CREATE INDEX disputable_unmatched ON disputable (id) WHERE ground = 'no_authorization';
+
+-- A work queue: accounts that may be past their credit limit, until they are seen not to be. Each cause
+-- adds a row of its own, so that whoever removes the old rows cannot remove one that is just committing.
+CREATE TABLE overdraft (
+    account_id bigint NOT NULL
+);
+
+CREATE INDEX overdraft_account ON overdraft (account_id);
+
+CREATE FUNCTION queue_exceptions() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO disputable SELECT id, dispute FROM added WHERE dispute IS NOT NULL;
+    INSERT INTO overdraft SELECT DISTINCT account_id FROM added WHERE reason = 'insufficient_funds';
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER queued AFTER INSERT ON exception REFERENCING NEW TABLE AS added
+    FOR EACH STATEMENT EXECUTE FUNCTION queue_exceptions();
+
+CREATE FUNCTION queue_overdraft() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    INSERT INTO overdraft VALUES (NEW.id);
+    RETURN NULL;
+END $$;
+
+CREATE TRIGGER limit_lowered AFTER UPDATE OF credit_limit ON ledger_account
+    FOR EACH ROW WHEN (NEW.credit_limit < OLD.credit_limit) EXECUTE FUNCTION queue_overdraft();
 
 -- Processors' messages that were acknowledged and could not be applied at once.
 CREATE TABLE inbox (

@@ -45,9 +45,6 @@ CREATE INDEX console_action_began ON console_action (began_at);
 CREATE INDEX reservation_declined ON reservation (id) WHERE declined IS NOT NULL;
 CREATE INDEX reservation_unposted_ref ON reservation (external_ref) WHERE external_ref IS NOT NULL AND NOT posted;
 
--- The accounts that have ever been overdrawn.
-CREATE INDEX exception_overdrawn ON exception (account_id) WHERE reason = 'insufficient_funds';
-
 -- The few entries of the audit log that are not reads.
 CREATE INDEX audit_log_change ON audit_log (id) WHERE action <> 'read';
 

@@ -33,6 +33,7 @@ GRANT UPDATE (account_id, status, controls, usage_zone, usage_currency) ON card 
 
 -- Work queues and indexes.
 GRANT SELECT, INSERT, UPDATE, DELETE ON hold_alias, open_hold, new_merchant, feed_queue TO holds_service;
+GRANT SELECT, INSERT, DELETE ON disputable, overdraft TO holds_service;
 GRANT SELECT, INSERT, UPDATE ON inbox TO holds_service;
 
 -- Spend limits, top-ups, and what operators do with the inbox.

@@ -59,6 +59,10 @@ def send_traffic(api):
     expect(api.do(api.hold(account, 100) + "/increment", amount=0, expires_at=from_now(days=9)), 201)
     expect(api.do(api.hold(account, 100, merchant={"id": "late"}) + "/capture", amount=100), 201)
     api.merchant(id="late")
+    forced = {"account": account, "amount": 1, "currency": "USD", "force": True}
+    expect(api.do("/v1/holds/early/capture", **forced), 201)
+    expect(api.do("/v1/holds", id="early", **forced), 201)
+    expect(api.patch(f"/v1/accounts/{account}", json={"credit_limit": 0}), 200)
     api.hold(account, 100, expires_at=from_now(seconds=1))
     deposit = {"op": "deposit", "account": account, "amount": 1, "currency": "USD"}
     api.batch(*[deposit] * 1_100)  # Enough for a snapshot.

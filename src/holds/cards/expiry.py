@@ -2,10 +2,9 @@
 
 from datetime import datetime, timedelta
 
-from holds.cards.facts import Fact
+from holds.cards.facts import OPENERS, Fact
 from holds.commands import Kind
 
-_OPENERS = frozenset((Kind.AUTHORIZE, Kind.REPORT))
 _EXTENDERS = frozenset((Kind.INCREMENT, Kind.REPORT))
 
 
@@ -18,7 +17,7 @@ def expiry(facts: list[Fact]) -> datetime:
     """A stated time beats the rules' default, and a confirmed authorisation's default beats a question's."""
     if len(facts) == 1:
         return facts[0].expires_at or lapses_at(facts[0])
-    openers = [fact for fact in facts if fact.kind in _OPENERS]
+    openers = [fact for fact in facts if fact.kind in OPENERS]
     stated = [fact.expires_at for fact in openers if fact.expires_at]
     confirmed = [fact for fact in openers if not fact.provisional]
     expires_at = max(stated) if stated else lapses_at((confirmed or openers or facts)[0])

@@ -4,7 +4,9 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from holds.commands import Acceptor
+from holds.commands import Acceptor, Kind
+
+OPENERS = frozenset((Kind.AUTHORIZE, Kind.REPORT))  # The facts that show a payment to be authorised.
 
 
 class Card(Struct, gc=False):

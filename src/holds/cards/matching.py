@@ -1,6 +1,6 @@
 """Captures that came with no authorisation, and the open holds that they may belong to."""
 
-from holds.cards.facts import Fact
+from holds.cards.facts import OPENERS, Fact
 from holds.commands import Acceptor, Kind
 from holds.outcomes import HoldView
 
@@ -16,7 +16,7 @@ def link_alias(capture: str) -> str:
 
 def is_unmatched(facts: list[Fact]) -> bool:
     kinds = {fact.kind for fact in facts}
-    return Kind.CAPTURE in kinds and kinds.isdisjoint((Kind.AUTHORIZE, Kind.REPORT))
+    return Kind.CAPTURE in kinds and kinds.isdisjoint(OPENERS)
 
 
 def likeness(capture: HoldView, hold: HoldView) -> list[str]:

@@ -5,14 +5,12 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from holds.cards.expiry import expiry
-from holds.cards.facts import Fact
+from holds.cards.facts import OPENERS, Fact
 from holds.cards.fuel import is_fuel_check
 from holds.cards.networks import NetworkRules
 from holds.cards.rule import State
 from holds.commands import Kind
 from holds.outcomes import DECLINES, Code, Refusal
-
-_OPENERS = frozenset((Kind.AUTHORIZE, Kind.REPORT))
 
 
 class Ground(StrEnum):
@@ -47,7 +45,7 @@ def remarks_on(
     """`conflict` and `codes` are the objections that the fact would have met had it not been forced."""
     fact, _, before, after, _ = change
     unchanged = (before.held, before.spent) == (after.held, after.spent)
-    confirms = fact.kind in _OPENERS and unchanged and Code.INSUFFICIENT_FUNDS not in codes
+    confirms = fact.kind in OPENERS and unchanged and Code.INSUFFICIENT_FUNDS not in codes
     remarks = [] if confirms else [Remark(code, DECLINES[code]) for code in codes]
     if remark := _on_the_capture(change, conflict, rules) or (
         not confirms and _on_the_hold(change, conflict)
@@ -58,7 +56,7 @@ def remarks_on(
 
 def _on_the_hold(change: Change, conflict: Refusal | None) -> Remark | None:
     fact, facts, before, after, _ = change
-    if fact.kind not in _OPENERS and all(other.kind not in _OPENERS for other in facts):
+    if fact.kind not in OPENERS and all(other.kind not in OPENERS for other in facts):
         # Card networks seldom link a refund to its purchase, so there that is nothing unusual.
         if fact.processor and after.spent < before.spent:
             return None
@@ -74,12 +72,12 @@ def _on_the_hold(change: Change, conflict: Refusal | None) -> Remark | None:
 def _on_the_capture(change: Change, conflict: Refusal | None, rules: NetworkRules) -> Remark | None:
     """Judges a capture once it and its authorisation are both known, whichever came first."""
     fact, facts, before, after, currency = change
-    authorized = any(other.kind in _OPENERS for other in facts)
-    if not (fact.kind == Kind.CAPTURE if authorized else fact.kind in _OPENERS and before.captured > 0):
+    authorized = any(other.kind in OPENERS for other in facts)
+    if not (fact.kind == Kind.CAPTURE if authorized else fact.kind in OPENERS and before.captured > 0):
         return None
     facts = [*facts, fact]
     capture = next(other for other in reversed(facts) if other.kind == Kind.CAPTURE)
-    approvals = [other for other in facts if other.kind in (*_OPENERS, Kind.INCREMENT) and not other.declined]
+    approvals = [other for other in facts if other.kind in (*OPENERS, Kind.INCREMENT) and not other.declined]
 
     def remark(reason: str, detail: str, ground: Ground) -> Remark:
         return Remark(conflict.code if conflict else reason, detail, ground)

@@ -91,6 +91,7 @@ class Book:
         self.due: dict[str, datetime | None] = {}  # By hold, where it changed. None leaves the queue.
         self.decisions: list[tuple[str, int, int | None, str | None, str | None]] = []
         self.exceptions: list[tuple[Any, ...]] = []
+        self.matched: list[str] = []  # Holds whose captures no longer lack an authorisation.
         self.new_accounts: dict[str, Account] = {}
         self.changed_accounts: dict[str, Account] = {}
         self.new_cards: dict[str, Card] = {}

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from holds.cards import questions
 from holds.cards.controls import restrictions
 from holds.cards.cross_check import correction
-from holds.cards.facts import Card, Fact
+from holds.cards.facts import OPENERS, Card, Fact
 from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check
+from holds.cards.matching import is_unmatched
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
 from holds.cards.remarks import Change, Remark, remarks_on
 from holds.cards.rule import DIRECTIONS, State, evaluate
@@ -200,6 +201,8 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
         )
     if command.remark:
         remarks.append(Remark(*command.remark))
+    if facts and fact.kind in OPENERS and is_unmatched(facts):
+        book.matched.append(hold.id)
     record(book, hold, fact, before, after)
     for remark in remarks:
         book.list_exception(fact.id, account, fact.amount, hold.id, *remark)

@@ -20,6 +20,8 @@ def decide_link(book: Book, command: Link, actor: str) -> tuple[int | None, Outc
     if capture.account.id != book.holds[command.hold].account.id:
         raise Refusal(Code.NOT_LINKABLE, "The capture and the hold are on different accounts.")
     note = {"linked_capture": command.capture, "reason": command.reason}
-    return decide_hold(
+    decided = decide_hold(
         book, HoldCommand(Kind.VOID, command.hold, ref=alias, aliases=(alias,), metadata=note), actor
     )
+    book.matched.append(command.capture)
+    return decided

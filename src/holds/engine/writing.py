@@ -49,6 +49,11 @@ FROM unnest($1::card_usage[]) ORDER BY 1
 """
 _TOP_UPS = "INSERT INTO top_up SELECT * FROM unnest($1::top_up[]) ORDER BY payment, sequence"
 _EXCEPTIONS = "INSERT INTO exception SELECT * FROM unnest($1::exception[])"
+_MATCHED = """
+DELETE FROM disputable WHERE id = ANY (ARRAY(
+    SELECT id FROM exception WHERE hold_id = ANY ($1) AND reason = 'no_authorization'
+))
+"""
 
 
 async def write(connection: Connection, book: Book) -> None:
@@ -81,6 +86,7 @@ async def write(connection: Connection, book: Book) -> None:
             _RESCHEDULED: rescheduled,
             _ALIASES: aliases,
             _EXCEPTIONS: book.exceptions,
+            _MATCHED: book.matched,
             _TOP_UPS: list(map(astuple, book.top_ups)),
             _USAGE: list(map(astuple, book.usage.values())),
             **book.rows,

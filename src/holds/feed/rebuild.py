@@ -13,6 +13,8 @@ from holds.feed.records import Reader, spans
 from holds.feed.sealer import TILE_LEVEL, node_rows
 from holds.feed.snapshots import discard_snapshots, take_snapshots
 from holds.outcomes import Code, Refusal
+from holds.queries.exceptions import RESOLUTION
+from holds.queries.overdrawn import overdrawn_among
 
 RUN_RECORDS = 10_000
 PAGE_ACCOUNTS = 100
@@ -58,6 +60,23 @@ WITH page AS (SELECT * FROM hold_alias WHERE alias > $1 ORDER BY alias LIMIT $2)
          ))
      )
 SELECT max(alias) FROM page
+"""
+_DISPUTABLE = f"""
+WITH page AS (
+         SELECT id, dispute, dispute IS NOT NULL AND {RESOLUTION} IS NULL AS open
+         FROM exception x WHERE id > $1 ORDER BY id LIMIT $2
+     ),
+     queued AS (INSERT INTO disputable SELECT id, dispute FROM page WHERE open ON CONFLICT DO NOTHING),
+     explained AS (DELETE FROM disputable WHERE id = ANY (ARRAY(SELECT id FROM page WHERE NOT open)))
+SELECT max(id) FROM page
+"""
+_OVERDRAFTS = f"""
+WITH page AS (SELECT id FROM ledger_account WHERE id > $1 ORDER BY id LIMIT $2),
+     queued AS (
+         INSERT INTO overdraft SELECT id FROM ({overdrawn_among("TABLE page")}) overdrawn
+         WHERE (SELECT true FROM overdraft WHERE account_id = overdrawn.id LIMIT 1) IS NULL
+     )
+SELECT max(id) FROM page
 """
 _NODES_DIFFER = """
 SELECT bool_or(n.hash IS DISTINCT FROM (SELECT hash FROM feed_node WHERE level = n.level AND index = n.index))
@@ -123,10 +142,18 @@ async def _queue_again(connection: Connection, account: int, ids: tuple[int, ...
 
 
 async def rebuild_aliases(connection: Connection) -> None:
-    for statement, start in ((_ALIASES, -1), (_STALE_ALIASES, "")):
-        after = start
-        while after is not None:
-            after = await connection.fetchval(statement, after, RUN_RECORDS)
+    await _in_pages(connection, _ALIASES, -1)
+    await _in_pages(connection, _STALE_ALIASES, "")
+
+
+async def rebuild_exception_queues(connection: Connection) -> None:
+    await _in_pages(connection, _DISPUTABLE, -1)
+    await _in_pages(connection, _OVERDRAFTS, -1)
+
+
+async def _in_pages(connection: Connection, statement: str, after: int | str | None) -> None:
+    while after is not None:
+        after = await connection.fetchval(statement, after, RUN_RECORDS)
 
 
 # In order. The tree comes first, since it stops the rest if the records cannot be trusted.
@@ -135,4 +162,5 @@ STEPS: dict[str, Callable[[Connection], Awaitable[None]]] = {
     "snapshots": rebuild_snapshots,
     "expiry queue": rebuild_expiry_queue,
     "hold aliases": rebuild_aliases,
+    "exception queues": rebuild_exception_queues,
 }

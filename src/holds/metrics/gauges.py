@@ -49,7 +49,7 @@ GAUGES: dict[str, tuple[str | None, str]] = {
     "inbox_waiting": (None, "Processors' messages that could not be applied yet."),
     "inbox_oldest_seconds": (None, "How long the oldest waiting message has waited."),
     "exceptions_last_day": (None, f"Exceptions of the last 24 hours, up to {EXCEPTIONS_COUNTED_MAX}."),
-    "overdrawn_accounts": (None, "Accounts that forced commands have left past their credit limit."),
+    "overdrawn_accounts": (None, "Accounts that are past their credit limit."),
     "unsent_payouts": (None, "Payouts that are in no file that has been downloaded."),
     "expiry_lag_seconds": (None, "How long ago the most overdue hold should have been released."),
     "sealed_records": (None, "Records under the latest checkpoint."),

@@ -25,6 +25,7 @@ WHERE ($1::text IS NULL OR a.name = $1) AND ($2::text IS NULL OR x.hold_id = $2)
   AND ($3::text IS NULL OR x.reason = $3)
   AND ($4::boolean IS NULL OR $4 = (x.dispute IS NOT NULL AND r.resolution IS NULL))
 """
+_DISPUTABLE = f"SELECT x.* FROM disputable JOIN ({_EXCEPTIONS}) x USING (id)"
 
 
 class ExceptionView(Struct):
@@ -49,5 +50,6 @@ async def list_exceptions(
     reason: str | None,
     disputable: bool | None = None,
 ) -> Page[ExceptionView]:
-    rows, cursor = await fetch_page(connection, window, _EXCEPTIONS, account, hold, reason, disputable)
+    query = _DISPUTABLE if disputable else _EXCEPTIONS
+    rows, cursor = await fetch_page(connection, window, query, account, hold, reason, disputable)
     return Page([ExceptionView(str(id), *rest) for id, *rest in rows], cursor)

@@ -1,20 +1,26 @@
-"""Accounts that are past their credit limit. Only a forced command can take one there, and that is noted."""
+"""Accounts that are past their credit limit. Only a forced command or a lower limit can take one there."""
 
 from msgspec import Struct
 
 from holds.db.connections import Connection
 from holds.queries.paging import Page, Window, fetch_page
 
-OVERDRAWN = """
-SELECT forced.account_id AS id, a.name, a.currency, a.status, a.credit_limit, last.available_after
-FROM (SELECT DISTINCT account_id FROM exception WHERE reason = 'insufficient_funds') forced,
-LATERAL (SELECT * FROM ledger_account WHERE id = forced.account_id OFFSET 0) a,
-LATERAL (
-    SELECT available_after FROM ledger_entry
-    WHERE account_id = a.id AND available_after IS NOT NULL ORDER BY sequence DESC LIMIT 1
-) last
-WHERE last.available_after + a.credit_limit < 0
-"""
+
+def overdrawn_among(accounts: str) -> str:
+    """The query for those of `accounts`, a query for ids, that are overdrawn."""
+    return f"""
+        SELECT candidate.id, a.name, a.currency, a.status, a.credit_limit, last.available_after
+        FROM ({accounts}) candidate (id),
+        LATERAL (SELECT * FROM ledger_account WHERE id = candidate.id OFFSET 0) a,
+        LATERAL (
+            SELECT available_after FROM ledger_entry
+            WHERE account_id = a.id AND available_after IS NOT NULL ORDER BY sequence DESC LIMIT 1
+        ) last
+        WHERE last.available_after + a.credit_limit < 0
+    """
+
+
+OVERDRAWN = overdrawn_among("SELECT DISTINCT account_id FROM overdraft")
 
 
 class Overdrawn(Struct):

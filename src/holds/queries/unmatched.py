@@ -16,8 +16,8 @@ SUGGESTIONS_MAX = 5
 CANDIDATES_MAX = 1_000  # Of an account's open holds, the newest.
 
 _UNMATCHED = f"""
-SELECT x.id, x.hold_id, x.account_id FROM exception x
-WHERE x.dispute = 'no_authorization' AND {RESOLUTION} IS NULL
+SELECT d.id, x.hold_id, x.account_id FROM disputable d JOIN exception x ON x.id = d.id
+WHERE d.ground = 'no_authorization' AND {RESOLUTION} IS NULL
   AND x.id = (SELECT min(id) FROM exception WHERE hold_id = x.hold_id AND dispute = 'no_authorization')
   AND ($1::text IS NULL OR x.account_id = (SELECT id FROM ledger_account WHERE name = $1))
   AND ($2::text IS NULL OR x.hold_id = $2)
