@@ -122,6 +122,14 @@ async def test_a_change_to_any_field_names_its_transaction(node, database, seale
         ),
         ("UPDATE ledger_account SET currency = 'GBP' WHERE name = 'merchant:shop'", CAPTURE),
         ("DELETE FROM ledger_account WHERE name = 'merchant:shop'", CAPTURE),
+        # Times that Python cannot hold.
+        (f"UPDATE ledger_transaction SET occurred_at = '20000-01-01' WHERE id = {CAPTURE}", CAPTURE),
+        (f"UPDATE reservation SET expires_at = '0044-03-15 BC' WHERE id = {DECLINE}", DECLINE),
+        (
+            f"UPDATE ledger_transaction SET recorded_at = '20000-01-01' WHERE id = {LAST};"
+            f" UPDATE ledger_transaction SET actor = 'x' WHERE id = {TRANSFER}",
+            TRANSFER,
+        ),
     ],
 )
 async def test_deleting_or_rebalancing_is_named(node, database, sealer, script, culprit):
@@ -256,6 +264,8 @@ async def test_the_books_are_checked_without_seals(node, database, script, fault
         ("UPDATE feed_checkpoint SET sealed_at = now()", "signature that does not match"),
         ("UPDATE feed_head SET edge = edge[2:] || edge[1]", "edge"),
         ("DELETE FROM feed_head", "deleted"),
+        ("UPDATE feed_head SET sealed_at = '20000-01-01'", "outside the years"),
+        ("UPDATE feed_checkpoint SET sealed_at = '20000-01-01'", "outside the years"),
     ],
 )
 async def test_damaged_seals_are_caught(node, database, sealer, script, fault):

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+# PostgreSQL can store what Python cannot read: asyncpg raises OverflowError for it.
+IMPOSSIBLE_TIME = "has a time outside the years 1 to 9999"
+
 
 class Fault(NamedTuple):
     message: str  # A clause, such as "transaction 7 does not sum to zero".

@@ -11,7 +11,7 @@ from holds.db.connections import Connection
 from holds.feed.checkpoints import Checkpoint, MissingHead
 from holds.feed.records import extent, in_runs
 from holds.verify import back_office, derived, runs, strays
-from holds.verify.faults import Fault
+from holds.verify.faults import IMPOSSIBLE_TIME, Fault
 from holds.verify.seals import SealCheck
 from holds.verify.usage import wrong_usage
 
@@ -49,6 +49,8 @@ async def verify(
         head, edge, unsealed = await extent(connection)
     except MissingHead:
         return Verdict(False, fault="the latest checkpoint has been deleted")
+    except OverflowError:
+        return Verdict(False, fault=f"the latest checkpoint {IMPOSSIBLE_TIME}")
     total = head.size + sum(count for _, _, count in unsealed)
     verdict, seals = Verdict(True, checkpoint=head), SealCheck(head, kept, trusted)
 
@@ -63,8 +65,7 @@ async def verify(
         return seals.finish(edge)
 
     async def check_the_rest() -> list[Fault | None]:
-        found = [await check(connection) for check in CHECKS]
-        return [Fault(fault) if isinstance(fault, str) else fault for fault in found]
+        return [await _fault_of(check(connection)) for check in CHECKS]
 
     step = runs.RUN_RECORDS
     sealed = (range(start, min(start + step, head.size)) for start in range(0, head.size, step))
@@ -72,9 +73,10 @@ async def verify(
     if first := seals.start():
         others: list[Fault | None] = []
     elif url and total > 3 * step:
-        first, others = await asyncio.gather(walk(runs.check_in_processes(url, all_runs)), check_the_rest())
+        walking = _fault_of(walk(runs.check_in_processes(url, all_runs)))
+        first, others = await asyncio.gather(walking, check_the_rest())
     else:
-        first, others = await walk(runs.check_here(connection, all_runs)), await check_the_rest()
+        first, others = await _fault_of(walk(runs.check_here(connection, all_runs))), await check_the_rest()
 
     # A row that was changed or inserted also upsets what comes after it, and what is derived from it.
     if faults := [fault for fault in (first, *others) if fault]:
@@ -83,3 +85,11 @@ async def verify(
         verdict.ok, verdict.fault = False, fault.message
         verdict.transaction = None if fault.record is None else str(fault.record)
     return verdict
+
+
+async def _fault_of(check: Awaitable[Fault | str | None]) -> Fault | None:
+    try:
+        found = await check
+    except OverflowError:
+        return Fault(f"a row {IMPOSSIBLE_TIME}")
+    return Fault(found) if isinstance(found, str) else found

@@ -19,7 +19,7 @@ from holds.feed.merkle import Node
 from holds.feed.records import FOLLOWING, Reader, Span, spans
 from holds.feed.sealer import FINGERPRINT_BYTES, TILE_LEVEL, fingerprints
 from holds.verify.books import check_books
-from holds.verify.faults import Fault
+from holds.verify.faults import IMPOSSIBLE_TIME, Fault
 
 RUN_RECORDS = 10_000
 PROCESSES_MAX = 8
@@ -54,9 +54,11 @@ class Checked(NamedTuple):
 
 async def check_run(connection: Connection, reader: Reader, run: Run) -> Checked:
     """Its rows never change, so no database transaction is needed, and vacuum is never held back."""
-    records = await reader.read(
-        connection, await spans(connection, run.start, run.stop) if isinstance(run, range) else run
-    )
+    commits = await spans(connection, run.start, run.stop) if isinstance(run, range) else run
+    try:
+        records = await reader.read(connection, commits)
+    except OverflowError:
+        return await _up_to_unreadable(connection, reader, run, commits)
     ids = [record[2] for record in records]
     faults = await check_books(connection, records, reader.currencies)
     checked = Checked(None, sum([record[3] is not None for record in records]), ids, [], {}, [])
@@ -71,6 +73,21 @@ async def check_run(connection: Connection, reader: Reader, run: Run) -> Checked
         checkpoints = await stored_checkpoints(connection, run.start + 1, run.stop + 1)
         checked = checked._replace(hashes=hashes, nodes=nodes, checkpoints=checkpoints)
     return checked._replace(fault=min(faults, key=attrgetter("record"), default=None))
+
+
+async def _up_to_unreadable(connection: Connection, reader: Reader, run: Run, commits: list[Span]) -> Checked:
+    """Blames the first record that cannot be read, unless one before it is wrong."""
+    readable: list[Span] = []
+    for start, first, count in commits:
+        for position, id in enumerate(range(first, first + count), start):
+            try:
+                await reader.read(connection, [(position, id, 1)])
+            except OverflowError:
+                before: Run = range(run.start, position) if isinstance(run, range) else readable
+                checked = await check_run(connection, reader, before)
+                return checked._replace(fault=checked.fault or Fault.of(id, IMPOSSIBLE_TIME))
+            readable.append((position, id, 1))
+    return await check_run(connection, reader, run)  # It has been put right meanwhile.
 
 
 def _first_changed(hashes: list[bytes], sealed: bytes) -> int | None:
