@@ -231,6 +231,9 @@ async def test_a_history_that_was_cut_short_is_caught(node, database, sealer, ke
     await tamper(database, f"DELETE FROM decision WHERE record_id = {id}")
     assert (await verdict(node, kept=[earlier], trusted=trusted)).ok
     assert "cut short" in (await verdict(node, kept=[kept], trusted=trusted)).fault
+    stored = "INSERT INTO feed_checkpoint VALUES ($1, $2, $3, $4, $5)"
+    sql(database, stored, kept.size, kept.sealed_at, kept.root, kept.public_key, kept.signature)
+    assert "cut short: a stored checkpoint has 152 records" in (await verdict(node)).fault
 
 
 @pytest.mark.parametrize(

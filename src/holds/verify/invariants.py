@@ -20,6 +20,7 @@ from holds.verify.usage import wrong_usage
 CHECKS: list[Callable[[Connection], Awaitable[Fault | str | None]]] = [
     strays.stray_rows,
     strays.orphaned_answers,
+    strays.orphaned_checkpoints,
     derived.held_balances,
     derived.snapshots,
     wrong_usage,

@@ -1,4 +1,4 @@
-"""Looks for rows that no commit made, and for answers whose records are gone."""
+"""Looks for rows that no commit made, and for answers and checkpoints whose records are gone."""
 
 from holds.db.connections import Connection
 from holds.verify.faults import Fault
@@ -41,6 +41,9 @@ WHERE ctid >= $2 AND ctid < $3 AND record_id >= $1 AND coalesce(
     (SELECT true FROM reservation WHERE id = record_id)
 ) IS NULL
 """
+_LATER_CHECKPOINT = """
+SELECT max(c.size), h.size FROM feed_head h JOIN feed_checkpoint c ON c.size > h.size GROUP BY h.size
+"""
 
 
 async def stray_rows(connection: Connection) -> Fault | None:
@@ -59,3 +62,12 @@ async def orphaned_answers(connection: Connection) -> Fault | None:
         if id := await connection.fetchval(_ORPHANED, last_sealed, (block, 0), (block + PAGE_BLOCKS, 0)):
             return Fault.of(id, "is the answer to an idempotency key, and is missing")
     return None
+
+
+async def orphaned_checkpoints(connection: Connection) -> Fault | None:
+    if not (sizes := await connection.fetchrow(_LATER_CHECKPOINT)):
+        return None
+    return Fault(
+        f"the history was cut short: a stored checkpoint has {sizes[0]:,} records,"
+        f" and the ledger has only {sizes[1]:,}"
+    )
