@@ -3,7 +3,7 @@
 import pytest
 from holds.feed import encoding
 from holds.feed.checkpoints import read_head
-from holds.feed.keys import create_key, read_keys
+from holds.feed.keys import create_key, read_keys, rotate_key
 from holds.feed.rebuild import STEPS
 from holds.feed.sealer import Sealer
 from holds.outcomes import Refusal
@@ -190,6 +190,16 @@ async def test_a_resealed_history_is_caught_by_a_kept_checkpoint_or_the_key(node
     create_key(forged := key.with_name("forged.pem"))
     await catch_up(node, Sealer(forged, replicated=False))
     assert "not among the trusted" in (await verdict(node, trusted=read_keys(key).public)).fault
+
+
+async def test_a_key_that_leaked_need_not_be_trusted_for_ever(node, sealer, key):
+    kept = await head(node)
+    rotate_key(key)
+    await catch_up(node, sealer)
+    new, old = read_keys(key).public
+    assert (await verdict(node, trusted=[new])).ok
+    assert "not among the trusted" in (await verdict(node, trusted=[old])).fault
+    assert "not among the trusted" in (await verdict(node, trusted=[new], kept=[kept])).fault
 
 
 async def test_a_running_sealer_does_not_sign_a_rewritten_history(node, database, sealer, caplog):
