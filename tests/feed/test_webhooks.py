@@ -114,6 +114,14 @@ def test_a_bad_field_is_named(api, subscribe, fields):
             assert next(iter(fields)) in expect(answer, 400, code="invalid_request")["detail"]
 
 
+def test_a_description_cannot_hold_a_card_number(api, subscribe):
+    fields = {"description": "For 4242 4242 4242 4242"}
+    with receiver() as hook:
+        path = f"{ENDPOINTS}/{subscribe(hook.url)['id']}"
+        for answer in (api.post(ENDPOINTS, json={"url": hook.url} | fields), api.patch(path, json=fields)):
+            expect(answer, 400, code="card_data_refused")
+
+
 def test_plain_http_off_loopback_must_be_asked_for(monkeypatch):
     monkeypatch.setattr(endpoints, "_is_loopback", lambda _: False)
     endpoints.check_url("https://127.0.0.1/", allow_http=False)

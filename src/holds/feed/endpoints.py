@@ -10,6 +10,7 @@ import httpx
 import msgspec
 from msgspec import Meta, Struct
 
+from holds.card_data import refuse_card_data
 from holds.db.connections import Connection
 from holds.feed.event_types import matching_types
 from holds.feed.events import latest_cursor
@@ -152,6 +153,7 @@ async def delete_endpoint(connection: Connection, id: int) -> None:
 
 async def _values(connection: Connection, fields: dict[str, Any]) -> tuple[Any, ...]:
     body = convert(fields, EndpointBody)
+    refuse_card_data(body.description, "description")
     cursor = None if body.after is None else int(body.after)
     if cursor and cursor > await latest_cursor(connection):
         raise invalid("`after` is past the end of this ledger's events.")
