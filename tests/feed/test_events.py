@@ -131,6 +131,12 @@ def test_a_bad_parameter_is_named(api, query):
     assert query.partition("=")[0] in expect(api.get(f"/v1/events?{query}"), 400)["detail"]
 
 
+def test_a_list_of_types_may_have_spaces(api, start):
+    api.hold(api.account(100), 100)
+    wanted = "hold.declined, hold.opened"
+    eventually(lambda: [event["type"] for event in read(api, start, type=wanted)[0]] == ["hold.opened"])
+
+
 async def test_pages_of_any_size_give_the_same_events(node, monkeypatch):
     await fill(node)
     await catch_up(node)

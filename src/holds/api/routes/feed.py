@@ -29,7 +29,7 @@ async def get_events(node: Node, query: EventFilter) -> EventPage:
     `next` is never null: keep it, and ask again later. `after=now` starts at the end.
     """
     try:
-        types = matching_types(query.type.split(","))
+        types = matching_types([each.strip() for each in query.type.split(",")])
     except ValueError as error:
         raise invalid(f"`type`: {error}.") from None
     async with node.pool.acquire() as connection:
