@@ -7,7 +7,7 @@ import pytest
 from holds.settings import Settings, SettingsError
 
 from tests.deliveries import stripe_event, to_stripe
-from tests.support import expect, fresh
+from tests.support import expect, fresh, from_now
 
 PUMP = {"mcc": "5542"}
 
@@ -143,17 +143,32 @@ def test_only_one_dollar_at_a_pump_is_a_fuel_check(api):
     expect(api.authorize(api.account(20_000, "EUR"), 100, merchant=PUMP, currency="EUR"), 201, held=100)
 
 
+PART = {"op": "capture", "amount": 4000, "final": False}
+
+
 @pytest.mark.parametrize(
-    ("end", "posted"),
-    [({"op": "void", "amount": 100}, 20_000), ({"op": "capture", "amount": 4000, "final": False}, 16_000)],
+    ("later", "balance"),
+    [
+        ([{"op": "void", "amount": 100}], (20_000, 0)),
+        ([{"op": "void", "amount": 50}], (20_000, 0)),
+        ([PART], (16_000, 0)),
+        ([{"op": "adjust", "total": 5000}, PART], (16_000, 1000)),
+        ([{"op": "adjust", "total": 100}, {"op": "void", "amount": 40}], (20_000, 60)),
+        ([{"op": "increment", "amount": 500}], (20_000, 18_000)),
+        ([{"op": "increment", "amount": 500}, PART], (16_000, 0)),
+        ([{"op": "refund", "amount": 300}], (20_300, 17_500)),
+        ([{"op": "authorize", "amount": 100}], (20_000, 17_500)),
+        ([{"op": "authorize", "amount": 3000}], (20_000, 3000)),
+        ([{"op": "authorize", "amount": 100, "capture": True}], (19_900, 0)),
+    ],
 )
-def test_nothing_of_a_fuel_check_stays_held_in_any_order(api, end, posted):
-    for order in permutations([{"op": "authorize", "amount": 100, "merchant": PUMP}, end]):
+def test_a_fuel_check_ends_the_same_in_any_order(api, later, balance):
+    for order in permutations([{"op": "authorize", "amount": 100, "merchant": PUMP}, *later]):
         account, id = api.account(20_000), fresh("hold")
-        shared = {"account": account, "currency": "USD", "force": True, "key": id}
+        shared = {"account": account, "currency": "USD", "force": True, "occurred_at": from_now(minutes=-1)}
         commands = [each | shared | {"id" if each["op"] == "authorize" else "hold": id} for each in order]
-        api.post("/v1/batch", json={"commands": commands})
-        assert api.balance(account) == (posted, 0)
+        assert {result["status"] for result in api.batch(*commands)} == {201}
+        assert api.balance(account) == balance, order
 
 
 def test_a_processors_fuel_check_is_never_approved_in_part_and_outlasts_the_networks_limit(api):

@@ -6,7 +6,8 @@ from msgspec import Struct
 
 from holds.commands import Acceptor, Kind
 
-OPENERS = frozenset((Kind.AUTHORIZE, Kind.REPORT))  # The facts that show a payment to be authorised.
+OPENERS = frozenset((Kind.AUTHORIZE, Kind.REPORT))  # A hold with none of these has no authorisation.
+TOTALS = OPENERS | {Kind.ADJUST}  # The kinds that state the whole authorised amount.
 
 
 class Card(Struct, gc=False):

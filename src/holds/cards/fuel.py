@@ -1,25 +1,18 @@
 """The USD 1 check with which a fuel pump in the United States asks for a tankful."""
 
-from holds.cards.facts import OPENERS, Fact
-from holds.commands import Kind
+from holds.cards.facts import OPENERS, TOTALS, Fact
 
 FUEL_PUMP_MCC = "5542"
 CHECK_AMOUNT = 100
 
 
 def allow_for_fuel_check(fact: Fact, facts: list[Fact], hold_amount: int) -> None:
-    """Rewrites a new fact about a hold in dollars, if it is a fuel check or the end of one."""
-    check = next((other for other in facts if is_fuel_check(other)), None)
-    if fact.kind not in OPENERS:
-        # The sender believes that one dollar is held, so it would never release the rest.
-        if check and fact.kind in (Kind.CAPTURE, Kind.VOID) and _stands(facts):
-            fact.final = True
-    elif fact.amount == CHECK_AMOUNT and (check or fact.mcc == FUEL_PUMP_MCC):
-        waiting = all(is_fuel_check(other) or (other.kind in OPENERS and other.declined) for other in facts)
-        if fact.final or fact.declined or not waiting:
-            return
-        # A confirmation keeps what the check reserved, which may have been only a part.
-        fact.requested, fact.amount = CHECK_AMOUNT, check.amount if check else hold_amount
+    """Rewrites a new fact about a hold in dollars, if it is a fuel check."""
+    if fact.kind in OPENERS and fact.amount == CHECK_AMOUNT and not (fact.final or fact.declined):
+        check = _first_check(facts)
+        if check or fact.mcc == FUEL_PUMP_MCC:
+            # A confirmation keeps what the check reserved, which may have been only a part.
+            fact.requested, fact.amount = CHECK_AMOUNT, check.amount if check else hold_amount
 
 
 def is_fuel_check(fact: Fact) -> bool:
@@ -27,7 +20,18 @@ def is_fuel_check(fact: Fact) -> bool:
     return fact.requested == CHECK_AMOUNT <= fact.amount
 
 
-def _stands(facts: list[Fact]) -> bool:
-    """Whether no real amount has yet taken the check's place."""
-    totals = (fact for fact in facts if fact.kind in (*OPENERS, Kind.ADJUST, Kind.INCREMENT))
-    return all(is_fuel_check(fact) or fact.declined for fact in totals)
+def face_value(fact: Fact) -> int:
+    """A fact's amount as its sender knows it."""
+    return CHECK_AMOUNT if is_fuel_check(fact) else fact.amount
+
+
+def standing_check(facts: list[Fact]) -> Fact | None:
+    """The hold's fuel check, unless a real amount has taken its place."""
+    totals = [fact for fact in facts if fact.kind in TOTALS and not fact.declined]
+    if all(fact.kind in OPENERS and face_value(fact) == CHECK_AMOUNT for fact in totals):
+        return _first_check(totals)
+    return None
+
+
+def _first_check(facts: list[Fact]) -> Fact | None:
+    return next((fact for fact in facts if is_fuel_check(fact)), None)

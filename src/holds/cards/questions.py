@@ -6,13 +6,12 @@ its own outcome has overtaken it.
 
 from datetime import datetime, timedelta
 
-from holds.cards.facts import Fact
+from holds.cards.facts import TOTALS, Fact
+from holds.cards.fuel import face_value
 from holds.commands import HoldCommand, Kind
 
 RETRIED_WITHIN = timedelta(seconds=10)
 OVERTAKEN_WITHIN = timedelta(seconds=60)  # Far longer than any processor waits for an answer.
-
-_TOTALS = frozenset((Kind.AUTHORIZE, Kind.ADJUST, Kind.REPORT))
 
 
 def first_asking(question: HoldCommand, facts: list[Fact], now: datetime) -> Fact | None:
@@ -25,9 +24,10 @@ def number(question: HoldCommand, facts: list[Fact], now: datetime) -> tuple[str
     """The kind and the step of a question about a hold that has `facts`."""
     for outcome in _unclaimed(facts):
         is_recent = now - outcome.recorded_at < OVERTAKEN_WITHIN
-        if (outcome.ref and outcome.ref == question.ref) or (is_recent and outcome.amount == question.amount):
+        same_amount = face_value(outcome) == question.amount
+        if (outcome.ref and outcome.ref == question.ref) or (is_recent and same_amount):
             return Kind.AUTHORIZE if outcome.kind == Kind.AUTHORIZE else Kind.INCREMENT, outcome.step
-    kind = Kind.INCREMENT if any(fact.kind in _TOTALS for fact in facts) else Kind.AUTHORIZE
+    kind = Kind.INCREMENT if any(fact.kind in TOTALS for fact in facts) else Kind.AUTHORIZE
     return kind, max((fact.step + 1 for fact in facts if fact.step is not None), default=0)
 
 

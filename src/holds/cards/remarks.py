@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from holds.cards.expiry import expiry
 from holds.cards.facts import OPENERS, Fact
-from holds.cards.fuel import is_fuel_check
+from holds.cards.fuel import is_fuel_check, standing_check
 from holds.cards.networks import NetworkRules
 from holds.cards.rule import State
 from holds.commands import Kind
@@ -84,7 +84,7 @@ def _on_the_capture(change: Change, conflict: Refusal | None, rules: NetworkRule
 
     if after.declined or not approvals:
         return remark(Code.HOLD_CLOSED, "The authorisation was declined.", Ground.DECLINED_AUTHORIZATION)
-    if any(_reverses(other) and other.occurred_at < capture.occurred_at for other in facts):
+    if any(_reverses(other, facts) and other.occurred_at < capture.occurred_at for other in facts):
         return remark(Code.HOLD_CLOSED, "The authorisation had been reversed.", Ground.REVERSED_AUTHORIZATION)
     if _is_late(capture, facts, approvals, rules):
         return remark("late_capture", "The authorisation had expired.", Ground.LATE_PRESENTMENT)
@@ -99,8 +99,10 @@ def _on_the_capture(change: Change, conflict: Refusal | None, rules: NetworkRule
     return None
 
 
-def _reverses(fact: Fact) -> bool:
-    return fact.final and (fact.kind == Kind.VOID or (fact.kind == Kind.REPORT and not fact.amount))
+def _reverses(fact: Fact, facts: list[Fact]) -> bool:
+    if fact.kind == Kind.VOID:
+        return fact.final or standing_check(facts) is not None
+    return fact.final and fact.kind == Kind.REPORT and not fact.amount
 
 
 def _is_late(capture: Fact, facts: list[Fact], approvals: list[Fact], rules: NetworkRules) -> bool:

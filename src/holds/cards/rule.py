@@ -8,12 +8,12 @@ from datetime import datetime
 from msgspec import Struct
 
 from holds.cards.expiry import expiry, lapses_at
-from holds.cards.facts import Fact
+from holds.cards.facts import TOTALS, Fact
+from holds.cards.fuel import CHECK_AMOUNT, face_value, standing_check
 from holds.commands import Kind
 
 # Looking a member up on the enum costs more than comparing it, and this module is on every request's path.
 _AUTHORIZE, _INCREMENT, _ADJUST, _REPORT = Kind.AUTHORIZE, Kind.INCREMENT, Kind.ADJUST, Kind.REPORT
-_TOTALS = frozenset((_AUTHORIZE, _ADJUST, _REPORT))
 
 # Which way each kind moves posted money: positive is from the cardholder to the payee.
 DIRECTIONS: dict[str, int] = {
@@ -47,16 +47,20 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
     expires_at = expiry(facts)
     state = State(expires_at, expires_at)
     total, superseded_before = _total(facts)
+    fuel_check = None
     if total:
         state.declined = total.declined and _why_declined(total, facts)
         state.authorized = 0 if total.declined else total.amount
         state.closed = total.final
+        if CHECK_AMOUNT in (total.requested, total.amount) and not total.declined:
+            fuel_check = standing_check(facts)
+            state.authorized = fuel_check.amount if fuel_check else face_value(total)
 
     ended_by = None  # A void or an expiry that closed the hold.
     cleared = 0  # Unlike `captured`, this does not fall when a capture is reversed.
     for fact in facts:
         kind = fact.kind
-        if kind in _TOTALS or fact.declined:
+        if kind in TOTALS or fact.declined:
             continue
         superseded = superseded_before is not None and fact.occurred_at < superseded_before
         if kind == _INCREMENT and fact.provisional:
@@ -71,12 +75,13 @@ def evaluate(facts: list[Fact], now: datetime) -> State:
         elif kind == Kind.CAPTURE:
             cleared += fact.amount
             state.captured += fact.amount
-            state.closed |= fact.final
+            # A fuel check's sender believes that one dollar is held, and would never release the rest.
+            state.closed |= fact.final or fuel_check is not None
         elif kind == Kind.EARLIER_CAPTURE:
             # An imported amount is already net of it, but a total that the processor states later is not.
             cleared += fact.amount if total and total.kind != _AUTHORIZE else 0
             state.closed |= fact.final
-        elif fact.final:
+        elif fact.final or (fuel_check and kind == Kind.VOID):
             state.closed = True
             ended_by = Kind.EXPIRE if ended_by == Kind.EXPIRE else kind
         elif kind == Kind.VOID:
@@ -139,12 +144,12 @@ def _total(facts: list[Fact]) -> tuple[Fact | None, datetime | None]:
 
 
 def _size(fact: Fact) -> tuple[int, bool]:
-    return (-1 if fact.declined else fact.amount), fact.final
+    return (-1 if fact.declined else face_value(fact)), fact.final
 
 
 def _newest(report: Fact) -> tuple[list[int], int]:
     # Between two snapshots of one version, only a reversal can have happened.
-    return report.version or [], -report.amount
+    return report.version or [], -face_value(report)
 
 
 def is_answered(question: Fact, facts: list[Fact]) -> bool:

@@ -9,7 +9,7 @@ from holds.cards import questions
 from holds.cards.controls import restrictions
 from holds.cards.cross_check import correction
 from holds.cards.facts import OPENERS, Card, Fact
-from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check
+from holds.cards.fuel import FUEL_PUMP_MCC, allow_for_fuel_check, face_value
 from holds.cards.matching import is_unmatched
 from holds.cards.objections import REQUESTS_FOR_FUNDS, check_size, to_the_account, to_the_hold
 from holds.cards.remarks import Change, Remark, remarks_on
@@ -106,8 +106,8 @@ def _to_capture_at_once(command: HoldCommand, facts: list[Fact]) -> int:
     if not (command.capture or taken):
         return 0
     authorizations = (each for each in facts if each.kind == _AUTHORIZE)
-    standing = max(authorizations, key=lambda each: (each.forced, each.occurred_at, each.amount))
-    return standing.amount - sum(taken)
+    standing = max(authorizations, key=lambda each: (each.forced, each.occurred_at, face_value(each)))
+    return face_value(standing) - sum(taken)
 
 
 def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
