@@ -311,3 +311,19 @@ def test_a_merchant_that_becomes_known_later_is_paid_by_a_reclassification(api):
     assert [event["type"] for event in api.all(f"{hold}/events")] == ["capture", "authorize", "reclassify"]
     expect(api.do(f"{api.hold(a, 70, capture=True, merchant={'id': unregistered})}/refund", amount=5), 201)
     assert api.payable(api.merchant(id=unregistered)) == 65
+
+
+def test_another_customers_card_cannot_spend_from_a_hold(api):
+    a, b = api.account(1000), api.account(1000)
+    ours, theirs = api.card(a), api.card(b)
+    forced = {"card": theirs, "amount": 700, "currency": "USD", "force": True}
+    for owner in ({"account": a}, {"card": ours}):
+        id = expect(api.do("/v1/holds", amount=100, currency="USD", **owner), 201)["id"]
+        refused(api.do("/v1/holds", id=id, **forced), 409, "already_exists", "another account")
+        refused(api.do(f"/v1/holds/{id}/capture", **forced), 409, "already_exists", "another account")
+    assert (api.balance(a), api.balance(b)) == ((1000, 200), (1000, 0))
+
+    expect(api.patch(f"/v1/cards/{ours}", json={"account": b}), 200)
+    for card in (ours, api.card(b, replaces=ours)):
+        expect(api.do(f"/v1/holds/{id}/capture", **forced | {"card": card, "amount": 50}), 201, account=a)
+    assert (api.balance(a), api.balance(b)) == ((900, 100), (1000, 0))

@@ -114,7 +114,7 @@ def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
     """The hold that a command is for, which may be a new one, and its card."""
     hold = _known_hold(book, command) if command.hold or command.via else None
     if hold:
-        if command.account and command.account != hold.account.name:
+        if _names_another_account(book, command, hold):
             raise Refusal(Code.ALREADY_EXISTS, "This hold is on another account.")
         card = book.cards.get(card_of(hold.facts) or command.card or "")
     else:
@@ -128,6 +128,17 @@ def _find(book: Book, command: HoldCommand) -> tuple[Hold, Card | None]:
     if command.currency and command.currency != hold.account.currency:
         raise Refusal(Code.CURRENCY_MISMATCH, f"The account is in {hold.account.currency}.")
     return hold, card
+
+
+def _names_another_account(book: Book, command: HoldCommand, hold: Hold) -> bool:
+    """Callers choose holds' ids, so two customers' payments can meet under one. A processor's cannot."""
+    if command.account:
+        return command.account != hold.account.name
+    named = None if command.processor else book.cards.get(command.card or "")
+    if not named or named.account_id == hold.account.id:
+        return False
+    own = book.cards.get(card_of(hold.facts) or "")  # It may have moved, or been replaced.
+    return not own or own.family_id != named.family_id
 
 
 def _known_hold(book: Book, command: HoldCommand) -> Hold | None:
