@@ -327,3 +327,11 @@ def test_another_customers_card_cannot_spend_from_a_hold(api):
     for card in (ours, api.card(b, replaces=ours)):
         expect(api.do(f"/v1/holds/{id}/capture", **forced | {"card": card, "amount": 50}), 201, account=a)
     assert (api.balance(a), api.balance(b)) == ((900, 100), (1000, 0))
+
+
+def test_a_partial_approval_includes_what_was_captured_before_it(api):
+    a, id = api.account(1000), fresh("hold")
+    early = {"account": a, "amount": 800, "currency": "USD", "final": False, "force": True}
+    expect(api.do(f"/v1/holds/{id}/capture", **early), 201)
+    expect(api.authorize(a, 5000, id=id, allow_partial=True), 201, authorized=1000, captured=800, held=200)
+    assert api.balance(a) == (200, 200)

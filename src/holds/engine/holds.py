@@ -187,10 +187,11 @@ def _apply(book: Book, hold: Hold, card: Card | None, command: HoldCommand, acto
         usage = usage_of(book, card, account.currency)
         leeway = restrictions(card.controls).leeway([fact, *facts], before.held + before.captured, usage)
         room = min(room, leeway.allowance)
-    in_part = command.minimum and command.minimum <= room < -change
+    affordable = fact.amount + change + room  # More than `room` if a capture has overtaken the request.
+    in_part = command.minimum and command.minimum <= min(room, affordable) and room < -change
     # Most processors cannot be told to cap a pump at more than the dollar that it asked for.
     if in_part and not fact.forced and (command.caps_pump or not (fact.processor and fact.requested)):
-        fact.requested, fact.amount, change = fact.requested or fact.amount, room, -room
+        fact.requested, fact.amount, change = fact.requested or fact.amount, affordable, -room
         after = evaluate([*facts, fact], book.now)
     elif command.force and (at_once := _to_capture_at_once(command, [*facts, fact])):
         change = before.held - at_once
