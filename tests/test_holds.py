@@ -335,3 +335,10 @@ def test_a_partial_approval_includes_what_was_captured_before_it(api):
     expect(api.do(f"/v1/holds/{id}/capture", **early), 201)
     expect(api.authorize(a, 5000, id=id, allow_partial=True), 201, authorized=1000, captured=800, held=200)
     assert api.balance(a) == (200, 200)
+
+
+def test_a_hold_that_expired_after_a_partial_capture_is_refused_as_expired(api):
+    a = api.account(1000)
+    hold = api.hold(a, 600, expires_at=from_now(seconds=-1))
+    expect(api.do(f"{hold}/capture", amount=100, final=False, force=True), 201, status="captured")
+    refused(api.do(f"{hold}/capture", amount=100), 409, "hold_closed", "it is expired")

@@ -23,9 +23,9 @@ def to_the_hold(fact: Fact, facts: list[Fact], before: State) -> Iterator[Refusa
     kind = fact.kind
     if fact.provisional:
         if before.declined if is_answered(fact, facts) else before.closed:
-            yield Refusal(Code.HOLD_CLOSED, f"The hold is closed: it is {before.status}.")
+            yield _closed(fact, facts, before)
     elif kind in _CHANGES_TO_THE_HOLD and before.closed:
-        yield Refusal(Code.HOLD_CLOSED, f"The hold is closed: it is {before.status}.")
+        yield _closed(fact, facts, before)
     elif kind == Kind.CAPTURE and not 0 < fact.amount <= before.held:
         yield Refusal(Code.EXCEEDS_HOLD, f"The hold has {before.held} left to capture.")
     elif kind == Kind.VOID and fact.amount > before.held:
@@ -36,6 +36,13 @@ def to_the_hold(fact: Fact, facts: list[Fact], before: State) -> Iterator[Refusa
         yield Refusal(Code.EXCEEDS_CAPTURED, f"The hold has {max(before.spent, 0)} left to give back.")
     elif kind == Kind.CHARGEBACK_REVERSAL and fact.amount > (credit := disputed(facts).get(fact.ref, 0)):
         yield Refusal(Code.EXCEEDS_CAPTURED, f"The dispute has {credit} left to take back.")
+
+
+def _closed(fact: Fact, facts: list[Fact], before: State) -> Refusal:
+    """A hold that expired after a part was captured has the status `captured`, which would mislead."""
+    lapsed = before.expires_at <= fact.recorded_at and not any(other.final for other in facts)
+    status = "expired" if lapsed and not before.declined else before.status
+    return Refusal(Code.HOLD_CLOSED, f"The hold is closed: it is {status}.")
 
 
 def _is_repeat(fact: Fact, facts: list[Fact]) -> bool:
