@@ -172,6 +172,7 @@ def test_links_that_make_no_sense_are_refused(api):
         (stray, stray, 409, "not_linkable"),
         (spent, open, 409, "not_linkable"),
         (stray, spent, 409, "hold_closed"),
+        (stray, expect(api.authorize(account, 0), 201)["id"], 409, "hold_closed"),
         (stray, fresh(), 404, "not_found"),
         (fresh(), open, 404, "not_found"),
     ]:

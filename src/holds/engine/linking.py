@@ -1,6 +1,7 @@
 """Decides an operator's link from an unmatched capture to the hold that it belongs to."""
 
 from holds.cards.matching import is_unmatched, link_alias
+from holds.cards.rule import evaluate
 from holds.commands import HoldCommand, Kind, Link
 from holds.engine.book import Book
 from holds.engine.holds import decide_hold
@@ -19,6 +20,8 @@ def decide_link(book: Book, command: Link, actor: str) -> tuple[int | None, Outc
         raise Refusal(Code.NOT_LINKABLE, "This is not a capture that lacks an authorisation.")
     if capture.account.id != book.holds[command.hold].account.id:
         raise Refusal(Code.NOT_LINKABLE, "The capture and the hold are on different accounts.")
+    if not evaluate(book.holds[command.hold].facts, book.now).held:
+        raise Refusal(Code.HOLD_CLOSED, "The hold has nothing left to release.")
     note = {"linked_capture": command.capture, "reason": command.reason}
     decided = decide_hold(
         book, HoldCommand(Kind.VOID, command.hold, ref=alias, aliases=(alias,), metadata=note), actor

@@ -10,7 +10,7 @@ from holds.fields import Id, Text
 from holds.inbox.actions import read_note
 from holds.node import Node
 from holds.outcomes import Outcome
-from holds.parsing import KEY_LENGTH_MAX, invalid
+from holds.parsing import checked_key
 
 
 class Linking(Struct, forbid_unknown_fields=True):
@@ -23,8 +23,6 @@ async def link_capture(
 ) -> Outcome:
     """`fields` are those of `Linking`. The answer is the hold, released."""
     linking = read_note(fields, Linking)
-    if not key or len(key) > KEY_LENGTH_MAX:
-        raise invalid(f"An `Idempotency-Key` header of 1 to {KEY_LENGTH_MAX} characters is required.")
     command = Link(capture, linking.hold, linking.reason)
     essence = fingerprint(msgspec.json.encode(command))
-    return await node.engine.submit(Request(command, actor, key_digest("link", key), essence))
+    return await node.engine.submit(Request(command, actor, key_digest("link", checked_key(key)), essence))
