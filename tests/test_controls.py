@@ -277,3 +277,13 @@ async def test_totals_follow_any_mix_of_spending_and_changes_in_one_batch(node, 
         assert await wrong_usage(connection) is None
     assert await connection.fetchval("SELECT count(*) FROM card_usage")
     await connection.close()
+
+
+def test_creating_a_replacement_again_is_harmless_after_the_lost_card_changes(api):
+    account = api.account()
+    lost = api.card(account, controls={"daily": 100})
+    body = {"token": fresh("card"), "account": account, "replaces": lost}
+    expect(api.do("/v1/cards", **body), 201, controls={"daily": 100})
+    expect(api.patch(f"/v1/cards/{lost}", json={"controls": {"daily": 0}}), 200)
+    expect(api.do("/v1/cards", **body), 201, controls={"daily": 100})
+    expect(api.do("/v1/cards", **body, controls={"daily": 5}), 409, code="already_exists")

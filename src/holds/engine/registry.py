@@ -21,9 +21,11 @@ _FIXED_FIELDS = ("id", "token", "currency", "replaces")
 def decide_create(book: Book, command: Create, actor: str) -> Outcome:
     profile = command.profile
     if isinstance(profile, CardProfile) and profile.replaces:
-        replaced = _current(book, CardProfile, book.card(profile.replaces).token)
-        assert isinstance(replaced, CardProfile)
-        profile = msgspec.structs.replace(profile, controls=profile.controls or replaced.controls)
+        lost = book.card(profile.replaces).token
+        # A repeat must still match when the lost card's controls have changed since.
+        source = _current(book, CardProfile, profile.token) or _current(book, CardProfile, lost)
+        assert isinstance(source, CardProfile)
+        profile = msgspec.structs.replace(profile, controls=profile.controls or source.controls)
     id = profile.token if isinstance(profile, CardProfile) else profile.id
     current = _current(book, type(profile), id)
     if current is None:
