@@ -2,10 +2,13 @@ import csv
 from decimal import Decimal
 from fractions import Fraction
 
+import asyncpg
 import pytest
+from holds.queries.paging import Window
+from holds.settlement import unassigned
 
 from tests.back_office.support import Books, carried
-from tests.support import expect, fresh, sql
+from tests.support import expect, fresh, sql, wait
 
 
 def test_a_payout_is_captures_less_refunds_chargebacks_fees_and_reserve(books):
@@ -175,6 +178,34 @@ def test_captures_made_before_a_merchant_was_registered_bear_the_same_fees(books
     expect(books.api.authorize(books.customer, 4_000, **fields), 201)
     books.settle()
     assert books.paid(merchant)[1:] == [3_000 - 35]
+
+
+def test_unassigned_captures_are_listed_a_stretch_at_a_time(books, monkeypatch):
+    merchant, dollars = fresh("unknown"), Books(books.api, "USD")
+    holds = []
+    for each in (books, dollars, books, books, dollars):
+        holds.append(each.capture(merchant, 100, final=False))
+        each.capture(fresh("other"), 1)
+        expect(books.api.do(f"{holds[-1]}/refund", amount=1, merchant={"id": merchant}), 201)
+    ids = [hold.rpartition("/")[2] for hold in holds]
+    assert [
+        each["hold"] for each in books.api.all("/v1/unassigned-captures", merchant=merchant, limit=2)
+    ] == ids
+
+    async def pages(window):
+        connection = await asyncpg.connect(books.api.database)
+        found = [await unassigned.list_unassigned(connection, window, merchant)]
+        while found[-1].next:
+            window.after = int(found[-1].next)
+            found.append(await unassigned.list_unassigned(connection, window, merchant))
+        await connection.close()
+        return [[(each.hold, each.amount) for each in page.data] for page in found]
+
+    monkeypatch.setattr(unassigned, "NETWORK_ENTRIES_AT_ONCE", 2)
+    for window, order in ((Window(), ids), (Window(newest_first=True), ids[::-1])):
+        found = wait(pages(window))
+        assert [] in found
+        assert [each for page in found for each in page] == [(id, 99) for id in order]
 
 
 def test_an_operator_reassigns_a_capture_from_the_network_to_a_merchant(books):

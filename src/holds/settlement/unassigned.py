@@ -2,9 +2,12 @@
 
 from asyncpg import Record
 from msgspec import Struct
+from msgspec.structs import replace
 
 from holds.db.connections import Connection
 from holds.queries.paging import Page, Window, fetch_page
+
+NETWORK_ENTRIES_AT_ONCE = 2_000
 
 _HOLDS = """
 SELECT min(r.id) AS id, r.hold_id, e.currency, sum(e.amount)::bigint AS amount,
@@ -18,19 +21,18 @@ JOIN reservation r ON r.id = e.transaction_id
 WHERE a.name > 'system:network:' AND a.name < 'system:network;'
 GROUP BY r.hold_id, e.currency HAVING sum(e.amount) <> 0
 """
-_OF_MERCHANT = f"SELECT * FROM ({_HOLDS}) h WHERE $1::text IS NULL OR merchant[1] = $1"
 _STRETCH = """
-SELECT e.transaction_id FROM ledger_account a, LATERAL (
-    SELECT transaction_id FROM ledger_entry WHERE account_id = a.id AND sequence IS NULL
-    AND transaction_id < $1 ORDER BY transaction_id DESC LIMIT $2
-) e WHERE a.name > 'system:network:' AND a.name < 'system:network;' ORDER BY 1 DESC LIMIT $2
+SELECT e.id FROM ledger_account a, LATERAL (
+    SELECT DISTINCT transaction_id AS id FROM ledger_entry WHERE account_id = a.id AND sequence IS NULL
+    AND transaction_id {} $1 ORDER BY 1 {} LIMIT $2
+) e WHERE a.name > 'system:network:' AND a.name < 'system:network;'
 """
 # Not `hold_id = (SELECT …)`: pushed into the grouping, PostgreSQL 15 works that out for the first row only.
 _BEGUN_BY = f"""
-SELECT h.* FROM unnest($1::bigint[]) entry (id),
+SELECT h.* FROM unnest($1::bigint[]) WITH ORDINALITY entry (id, place),
 LATERAL (SELECT hold_id FROM reservation WHERE id = entry.id OFFSET 0) fact,
 LATERAL (SELECT * FROM ({_HOLDS}) h WHERE hold_id = fact.hold_id OFFSET 0) h
-WHERE h.id = entry.id ORDER BY h.id DESC
+WHERE h.id = entry.id AND ($2::text IS NULL OR h.merchant[1] = $2) ORDER BY entry.place LIMIT $3
 """
 _BY_MERCHANT = f"""
 SELECT merchant[1], max(merchant[2]), currency, count(*), sum(amount)::bigint FROM ({_HOLDS}) h
@@ -57,20 +59,26 @@ class UnassignedTotal(Struct):
 async def list_unassigned(
     connection: Connection, window: Window, merchant: str | None
 ) -> Page[UnassignedHold]:
-    rows, cursor = await fetch_page(connection, window, _OF_MERCHANT, merchant)
-    return Page([_hold(row) for row in rows], cursor)
+    """Those that begin within one stretch of the network's entries, so a page can be short or empty.
 
-
-async def latest_unassigned(
-    connection: Connection, before: int, entries: int
-) -> Page[tuple[int, UnassignedHold]]:
-    """Those among so many of the network's entries, newest first, each with its first entry's id.
-
-    Unlike the whole list, this costs the same however much has ever been captured.
+    It costs the same however much has ever been captured.
     """
-    ids = [row[0] for row in await connection.fetch(_STRETCH, before or 2**63 - 1, entries)]
-    rows = await connection.fetch(_BEGUN_BY, list(set(ids)))
-    return Page([(row["id"], _hold(row)) for row in rows], str(ids[-1]) if len(ids) == entries else None)
+    if window.newest_first:
+        query, start = _STRETCH.format("<", "DESC"), window.after or 2**63 - 1
+    else:
+        query, start = _STRETCH.format(">", "ASC"), window.after
+    stretch = replace(window, limit=NETWORK_ENTRIES_AT_ONCE)
+    entries, cursor = await fetch_page(connection, stretch, query, start, stretch.limit + 1)
+    rows = await connection.fetch(_BEGUN_BY, [entry["id"] for entry in entries], merchant, window.limit + 1)
+    if len(rows) > window.limit:
+        cursor = str(rows[-2]["id"])
+    return Page([_hold(row) for row in rows[: window.limit]], cursor)
+
+
+async def whole_stretch(connection: Connection, before: int, merchant: str | None) -> Page[UnassignedHold]:
+    """Newest first."""
+    window = Window(before, NETWORK_ENTRIES_AT_ONCE, newest_first=True)
+    return await list_unassigned(connection, window, merchant)
 
 
 def _hold(row: Record) -> UnassignedHold:

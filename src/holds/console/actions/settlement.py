@@ -11,9 +11,7 @@ from holds.parsing import parse
 from holds.queries.holds import read_holds
 from holds.settlement import files, payouts, run
 from holds.settlement.desk import open_desk
-from holds.settlement.unassigned import UnassignedHold, latest_unassigned
-
-NETWORK_ENTRIES_AT_ONCE = 2_000
+from holds.settlement.unassigned import UnassignedHold, whole_stretch
 
 
 def _sums(totals: Mapping[str, int]) -> str:
@@ -149,8 +147,8 @@ class ReassignMerchant(_Reassign, kw_only=True):
 
     async def _owing(self, node: Node) -> list[UnassignedHold]:
         async with node.pool.acquire() as db:
-            page = await latest_unassigned(db, record_id(self.after) or 0, NETWORK_ENTRIES_AT_ONCE)
-        holds = [hold for _, hold in page.data if (hold.merchant, hold.currency) == (self.id, self.currency)]
+            page = await whole_stretch(db, record_id(self.after) or 0, self.id)
+        holds = [hold for hold in page.data if (hold.merchant, hold.currency) == (self.id, self.currency)]
         if not holds:
             raise Refusal(Code.WRONG_STATUS, "None of these payments is still owed to the network.")
         return holds

@@ -2,28 +2,31 @@
 
 from litestar import get
 
-from holds.console.actions.settlement import NETWORK_ENTRIES_AT_ONCE
 from holds.console.rendering import Answer
-from holds.console.visit import PAGE_ROWS, Visit
+from holds.console.visit import Visit
 from holds.queries.balances import trial_balance
 from holds.queries.paging import Page
-from holds.settlement.unassigned import UnassignedHold, UnassignedTotal, latest_unassigned
+from holds.settlement.unassigned import (
+    NETWORK_ENTRIES_AT_ONCE,
+    UnassignedHold,
+    UnassignedTotal,
+    list_unassigned,
+    whole_stretch,
+)
 
 
 @get("/network")
 async def network(visit: Visit) -> Answer:
     merchant = visit.text("merchant")
     show = "payments" if merchant else visit.choice("show", "merchants", "payments")
+    page: Page[UnassignedHold] | Page[UnassignedTotal]
     async with visit.node.pool.acquire() as db:
         lines = (await trial_balance(db, None, None)).accounts
-        stretch = await latest_unassigned(db, visit.window.after, NETWORK_ENTRIES_AT_ONCE)
-    holds = [(id, hold) for id, hold in stretch.data if merchant in (None, hold.merchant)]
-    page: Page[UnassignedHold] | Page[UnassignedTotal]
-    if show == "merchants":
-        page = Page(_by_merchant([hold for _, hold in holds]), stretch.next)
-    else:
-        cursor = str(holds[PAGE_ROWS - 1][0]) if len(holds) > PAGE_ROWS else stretch.next
-        page = Page([hold for _, hold in holds[:PAGE_ROWS]], cursor)
+        if show == "merchants":
+            stretch = await whole_stretch(db, visit.window.after, None)
+            page = Page(_by_merchant(stretch.data), stretch.next)
+        else:
+            page = await list_unassigned(db, visit.window, merchant)
     owed = [line for line in lines if line.account.startswith("system:network:") and line.posted]
     return visit.page(
         "network", show=show, merchant=merchant, page=page, owed=owed, stretch=NETWORK_ENTRIES_AT_ONCE
