@@ -232,6 +232,13 @@ def test_a_dry_run_needs_no_database_and_writes_nothing(books, tmp_path):
     assert sql(books.api.database, "SELECT count(*) FROM external_line") == before
 
 
+def test_the_command_says_only_what_is_wrong_if_it_refuses_every_file(books, tmp_path):
+    (bad := tmp_path / "bad.xml").write_text("<!DOCTYPE a><a/>")
+    done = books.api.run("reconcile", bad)
+    assert (done.returncode, done.stdout, "bad.xml: XML with a DOCTYPE" in done.stderr) == (1, "", True)
+    assert len(json.loads(books.api.run("reconcile", "--json", bad).stdout)["errors"]) == 1
+
+
 def test_an_upload_is_checked_and_replays_by_its_key(books):
     text, key = books.statement(Booking(1)), {"Idempotency-Key": fresh("key")}
     first = books.api.post("/v1/statements", content=text, headers=key)

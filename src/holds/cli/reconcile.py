@@ -68,14 +68,16 @@ def reconcile(
 
     if not dry_run:
         result, balances = with_desk(work)
-        text = "\n".join([*_describe(result), *_describe_report(balances)])
-        report(msgspec.structs.asdict(result) | {"accounts": balances.accounts}, text, as_json)
+        fields = msgspec.structs.asdict(result) | {"accounts": balances.accounts}
+        ending = list(_describe_report(balances))
     else:
         preview = partial(files.preview, files=inputs, options=options, token_map=tokens)
         result = with_node(preview) if Settings().text("DATABASE_URL") else asyncio.run(preview(None))
-        report(result, "\n".join([*_describe(result), "This was a dry run: nothing was written."]), as_json)
+        fields, ending = msgspec.structs.asdict(result), ["This was a dry run: nothing was written."]
     for problem in result.errors:
         click.echo(f"Error: {problem}", err=True)
+    if as_json or not result.is_refused:
+        report(fields, "\n".join([*_describe(result), *ending]), as_json)
     raise SystemExit(1 if result.errors else 0)
 
 

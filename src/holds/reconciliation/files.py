@@ -53,6 +53,11 @@ class Reading(Struct):
     warnings: list[str] = []
     errors: list[str] = []  # One for each file that was refused. Nothing of such a file is kept.
 
+    @property
+    def is_refused(self) -> bool:
+        """Whether every file was. Then nothing at all changes."""
+        return bool(self.errors) and not (self.statements or self.reports)
+
 
 class Reconciliation(Reading, kw_only=True):
     imported: int  # New lines.
@@ -110,9 +115,7 @@ async def reconcile(
         reading.warnings += [_about(file, warning) for warning in importer.warnings]
         lines, stored = lines + importer.lines, stored + importer.statements
 
-    # If every file was refused, nothing at all changes.
-    is_refused = reading.errors and not (reading.statements or reading.reports)
-    tally = Tally() if is_refused else await match_lines(desk)
+    tally = Tally() if reading.is_refused else await match_lines(desk)
     new_ids = {str(id) for _, id in stored}
     await move_start(desk, account_ids := sorted({account_id for account_id, _ in stored}))
     for account_id in account_ids:
