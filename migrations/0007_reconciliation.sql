@@ -69,7 +69,9 @@ CREATE INDEX suspense_item_open ON suspense_item (line_id) WHERE status = 'open'
 -- An index of what lines stand matched to, so that nothing is matched twice.
 CREATE TABLE claim (
     line_id bigint NOT NULL,
-    target  text COLLATE "C" PRIMARY KEY  -- A ledger transaction's id, or a processor_day's reference.
+    paid    bigint,  -- What it paid of a processor's day.
+    -- A ledger transaction's id, or a day's reference and the number of its payment: STRIPE-20240701-EUR/1.
+    target  text COLLATE "C" PRIMARY KEY
 );
 
 CREATE INDEX claim_line ON claim (line_id);
@@ -106,8 +108,14 @@ CREATE TABLE processor_day (
     PRIMARY KEY (reference, version)
 );
 
+-- A day that is revised after it was paid has the difference outstanding.
 CREATE VIEW latest_processor_day AS
-SELECT DISTINCT ON (reference) * FROM processor_day ORDER BY reference DESC, version DESC;
+SELECT d.*, d.gross + d.interchange + d.fees - p.paid AS outstanding, p.last_payment
+FROM (SELECT DISTINCT ON (reference) * FROM processor_day ORDER BY reference DESC, version DESC) d, LATERAL (
+    SELECT coalesce(sum(paid), 0)::bigint AS paid,
+           coalesce(max(split_part(target, '/', 2)::integer), 0) AS last_payment
+    FROM claim WHERE target > d.reference || '/' AND target < d.reference || '0'
+) p;
 
 -- The versions whose interchange and fees are in the ledger.
 CREATE TABLE processor_booking (

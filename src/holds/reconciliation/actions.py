@@ -92,7 +92,7 @@ async def unmatch(desk: Desk, id: int | None, request: Action) -> Item:
     booked = await read_transactions(desk.connection, filter(None, [line.transaction_id]))
     legs = [(entry.account, entry.amount) for each in booked.values() for entry in each.entries]
     reopen(work, line, legs, desk.actor, request.reason)
-    work.add(_DROP_CLAIMS, (line.id, None))
+    work.add(_DROP_CLAIMS, (line.id, None, None))
     for payout in await find_payouts(desk.connection, "p.paid_by = $1 OR p.returned_by = $1", line.id):
         if payout.paid_by == line.id:
             payout.paid_by = None

@@ -27,8 +27,8 @@ SELECT {{key}}, t.id, t.occurred_at::date, e.name, e.amount FROM {{source}}, LAT
 """
 # The columns of Owed.
 OWED = """
-SELECT reference, account, day, gross + interchange + fees AS net FROM latest_processor_day d
-WHERE NOT EXISTS (SELECT FROM claim WHERE target = d.reference)
+SELECT reference, account, day, outstanding, reference || '/' || last_payment + 1 FROM latest_processor_day
+WHERE outstanding <> 0
 """
 
 
@@ -43,12 +43,13 @@ class Expected(Struct, gc=False):
 
 
 class Owed(Struct, gc=False):
-    """What a processor's report asks for one day."""
+    """What a processor's report asks for one day, less what has been paid."""
 
     reference: str
     account: str
     day: date
-    net: int
+    outstanding: int
+    claim: str  # That of its next payment.
 
 
 def of_transactions(line: Line, legs: Sequence[Expected]) -> Match:
@@ -60,9 +61,8 @@ def of_transactions(line: Line, legs: Sequence[Expected]) -> Match:
 def of_processor_day(line: Line, owed: Owed) -> Match | str:
     if not (line.statement_id and owed.account.endswith(f":{line.currency}")):
         return f"Only a bank's line in the same currency can pay {owed.reference}."
-    return Match(
-        "processor_paid", f"processor day {owed.reference}", [(owed.account, -owed.net)], (owed.reference,)
-    )
+    target, legs = f"processor day {owed.reference}", [(owed.account, -owed.outstanding)]
+    return Match("processor_paid", target, legs, (owed.claim,), paid=owed.outstanding)
 
 
 def of_payout(line: Line, payout: Payout) -> Match | str:

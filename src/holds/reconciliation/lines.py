@@ -83,6 +83,7 @@ class Match(Struct, gc=False):
     claims: tuple[str, ...] = ()
     payouts: tuple[Payout, ...] = ()
     status: Status = "matched"
+    paid: int | None = None  # Of a processor's day.
 
     @property
     def amount(self) -> int:
@@ -108,7 +109,7 @@ def clear(
     source = line.suspense if line.status else line.account
     posting = work.post(match.type, line.currency, [(source, -line.amount), *match.legs])
     for target in match.claims:
-        work.add(_ADD_CLAIMS, (line.id, target))
+        work.add(_ADD_CLAIMS, (line.id, match.paid, target))
     for payout in match.payouts:
         if line.amount < 0:
             payout.paid_by = line.id

@@ -118,7 +118,7 @@ class Matcher:
             for reference in _references(entry) + _recased(entry):
                 if reference in self._files:
                     yield candidates.of_batch(line, f"file {reference}", self._files[reference])
-                elif reference in self._owed and reference not in self._claimed:
+                elif reference in self._owed and self._owed[reference].claim not in self._claimed:
                     yield candidates.of_processor_day(line, self._owed[reference])
                 for leg in self._unclaimed(line, self._by_reference, [reference]):
                     yield candidates.of_transactions(line, [leg])

@@ -11,6 +11,7 @@ from holds.db.connections import Connection
 from holds.reconciliation.formats import FileError
 from holds.settlement.desk import Desk
 
+DAYS_LISTED = 31
 _SLICE_DAYS = 200
 
 # The processor's own total stands for the day if there is one, and otherwise the sum of its rows.
@@ -37,23 +38,35 @@ LEFT JOIN processor_day before ON (before.reference, before.version) = (d.refere
 WHERE NOT EXISTS (SELECT FROM processor_booking b WHERE (b.reference, b.version) = (d.reference, d.version))
 """
 _ADD_BOOKINGS = "INSERT INTO processor_booking SELECT * FROM unnest($1::processor_booking[])"
-# A day that has no report is shown from the card payments that no report has listed.
-_DAYS = """
-WITH unreported AS (
-    SELECT a.name AS account, t.occurred_at::date AS day, sum(e.amount)::bigint AS gross
-    FROM ledger_account a
-    JOIN ledger_entry e ON e.account_id = a.id AND e.sequence IS NULL
-    JOIN ledger_transaction t ON t.id = e.transaction_id
+# A day that has no report is shown from the card payments that no report has listed. Only those stretches
+# of the ledger are read that may have entries of these days, and what follows the last snapshot.
+_DAYS = f"""
+WITH asked AS (
+    SELECT coalesce($2::date, least($3::date, current_date) - {DAYS_LISTED - 1}) AS first_day,
+           coalesce($3::date, 'infinity') AS last_day
+), unreported AS (
+    SELECT a.name AS account, e.day, sum(e.amount)::bigint AS gross
+    FROM asked, ledger_account a, LATERAL (
+        SELECT from_id, upto_id FROM balance_snapshot
+        WHERE subject = a.name AND last_occurred >= first_day AND first_occurred::date <= last_day
+        UNION ALL
+        SELECT coalesce(max(upto_id), 0), {2**63 - 1} FROM balance_snapshot WHERE subject = a.name
+    ) stretch, LATERAL (
+        SELECT transaction_id AS id, amount,
+               (SELECT occurred_at::date FROM ledger_transaction WHERE id = transaction_id) AS day
+        FROM ledger_entry WHERE account_id = a.id AND sequence IS NULL
+         AND transaction_id >= stretch.from_id AND transaction_id < stretch.upto_id OFFSET 0
+    ) e
     WHERE a.name > 'processor:' AND a.name < 'processor;'
-      AND EXISTS (SELECT FROM reservation r WHERE r.id = t.id)
-      AND NOT EXISTS (SELECT FROM claim WHERE target = t.id::text COLLATE "C")
+      AND ($1::text IS NULL OR split_part(a.name, ':', 2) = $1)
+      AND EXISTS (SELECT FROM reservation WHERE id = e.id OFFSET 0)
+      AND NOT EXISTS (SELECT FROM claim WHERE target = e.id::text COLLATE "C" OFFSET 0)
     GROUP BY 1, 2
 )
 SELECT account, day, d.reference, coalesce(d.gross, u.gross), coalesce(d.interchange, 0), coalesce(d.fees, 0),
-       coalesce(u.gross, 0), EXISTS (SELECT FROM claim WHERE target = d.reference)
-FROM latest_processor_day d FULL JOIN unreported u USING (account, day)
-WHERE ($1::text IS NULL OR split_part(account, ':', 2) = $1)
-  AND ($2::date IS NULL OR day >= $2) AND ($3::date IS NULL OR day <= $3)
+       coalesce(u.gross, 0), coalesce(d.outstanding, u.gross)
+FROM asked, latest_processor_day d FULL JOIN unreported u USING (account, day)
+WHERE ($1::text IS NULL OR split_part(account, ':', 2) = $1) AND day BETWEEN first_day AND last_day
 ORDER BY day, account
 """
 
@@ -71,6 +84,7 @@ class ProcessorDay(Struct):
     net: int
     unreported: int  # The ledger's card payments of that day, in UTC, that no report's row has matched.
     reference: str | None
+    outstanding: int  # The net, less what the bank has been seen to pay.
     paid: bool
 
 
@@ -114,14 +128,12 @@ async def processor_days(
     connection: Connection, processor: str | None, first: date | None, last: date | None
 ) -> list[ProcessorDay]:
     days = []
-    for account, day, reference, gross, interchange, fees, unreported, paid in await connection.fetch(
+    for account, day, reference, gross, interchange, fees, unreported, outstanding in await connection.fetch(
         _DAYS, processor, first, last
     ):
         _, name, currency = account.split(":")
         source, net = "report" if reference else "ledger", gross + interchange + fees
-        days.append(
-            ProcessorDay(
-                name, day, currency, source, gross, interchange, fees, net, unreported, reference, paid
-            )
-        )
+        figures = gross, interchange, fees, net, unreported
+        paid = bool(reference) and not outstanding
+        days.append(ProcessorDay(name, day, currency, source, *figures, reference, outstanding, paid))
     return days

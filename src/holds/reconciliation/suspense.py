@@ -176,9 +176,9 @@ async def _with_suggestions(connection: Connection, lines: list[Line]) -> list[I
         leg = Expected(*row)
         legs[leg.account, -leg.amount].append((leg.day, {"transaction": str(leg.transaction_id)}))
     days = defaultdict(list)
-    for row in await connection.fetch(OWED + "AND gross + interchange + fees = ANY ($1)", amounts):
+    for row in await connection.fetch(OWED + "AND outstanding = ANY ($1)", amounts):
         owed = Owed(*row)
-        days[owed.account[-3:], -owed.net].append((owed.day, {"processor_day": owed.reference}))
+        days[owed.account[-3:], -owed.outstanding].append((owed.day, {"processor_day": owed.reference}))
     for line, item in zip(lines, items, strict=True):
         found = [each for account in line.stand_ins for each in legs[account, line.amount]]
         if line.statement_id:

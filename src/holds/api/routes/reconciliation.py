@@ -127,7 +127,10 @@ async def get_report(node: Node, query: Formatted) -> Response[report.Report]:
 
 @get("/processor-days")
 async def get_processor_days(node: Node, query: DayFilter) -> Page[processors.ProcessorDay]:
-    """List the net that is owed to each processor for each day."""
+    """List the net that is owed to each processor for each day.
+
+    Without `first_day`, it covers the 31 days up to `last_day` or today.
+    """
     async with node.pool.acquire() as db:
         return Page(
             await processors.processor_days(db, query.processor, query.first_day, query.last_day), None
