@@ -93,6 +93,12 @@ def test_a_day_that_is_revised_after_payment_has_the_difference_outstanding(offi
     assert books.reconcile(Booking(100, text=reference))["matched"] == 1
     assert state() == (10_150, 0, True)
 
+    # The wire for the first of these two is on a statement that comes after the second.
+    report("r4", "4.00")
+    report("r5", "0.50")
+    assert books.reconcile(Booking(-399, text=reference), Booking(-400, text=reference))["matched"] == 1
+    assert state() == (10_600, 50, False)
+
 
 def test_days_are_bounded_by_those_asked_for_on_both_sides_of_a_snapshot(office):
     books = Books(office, "CAD")

@@ -27,7 +27,9 @@ SELECT {{key}}, t.id, t.occurred_at::date, e.name, e.amount FROM {{source}}, LAT
 """
 # The columns of Owed.
 OWED = """
-SELECT reference, account, day, outstanding, reference || '/' || last_payment + 1 FROM latest_processor_day
+SELECT reference, account, day, outstanding, reference || '/' || last_payment + 1,
+       ARRAY(SELECT gross + interchange + fees - d.paid FROM processor_day WHERE reference = d.reference)
+FROM latest_processor_day d
 WHERE outstanding <> 0
 """
 
@@ -50,6 +52,7 @@ class Owed(Struct, gc=False):
     day: date
     outstanding: int
     claim: str  # That of its next payment.
+    by_version: list[int]  # What each version of the day would leave outstanding.
 
 
 def of_transactions(line: Line, legs: Sequence[Expected]) -> Match:
@@ -61,8 +64,10 @@ def of_transactions(line: Line, legs: Sequence[Expected]) -> Match:
 def of_processor_day(line: Line, owed: Owed) -> Match | str:
     if not (line.statement_id and owed.account.endswith(f":{line.currency}")):
         return f"Only a bank's line in the same currency can pay {owed.reference}."
-    target, legs = f"processor day {owed.reference}", [(owed.account, -owed.outstanding)]
-    return Match("processor_paid", target, legs, (owed.claim,), paid=owed.outstanding)
+    # The day may have been revised between the wire and the statement that shows it.
+    paid = -line.amount if -line.amount in owed.by_version else owed.outstanding
+    legs = [(owed.account, -paid)]
+    return Match("processor_paid", f"processor day {owed.reference}", legs, (owed.claim,), paid=paid)
 
 
 def of_payout(line: Line, payout: Payout) -> Match | str:
