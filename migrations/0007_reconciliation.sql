@@ -110,7 +110,7 @@ CREATE TABLE processor_day (
 
 -- A day that is revised after it was paid has the difference outstanding.
 CREATE VIEW latest_processor_day AS
-SELECT d.*, d.gross + d.interchange + d.fees - p.paid AS outstanding, p.last_payment
+SELECT d.*, p.paid, d.gross + d.interchange + d.fees - p.paid AS outstanding, p.last_payment
 FROM (SELECT DISTINCT ON (reference) * FROM processor_day ORDER BY reference DESC, version DESC) d, LATERAL (
     SELECT coalesce(sum(paid), 0)::bigint AS paid,
            coalesce(max(split_part(target, '/', 2)::integer), 0) AS last_payment

@@ -77,6 +77,13 @@ def test_a_bank_csv_as_people_save_it(text):
     assert statement.currency == "EUR"
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+@pytest.mark.parametrize("options", [{}, {"encoding": "cp1252"}])
+def test_a_byte_order_mark_settles_the_encoding(encoding, options):
+    text = "Date\tAmount (EUR)\tText\r\n2024-07-01\t1.50\tZoë"
+    assert read(f"\ufeff{text}".encode(encoding), **options).statements == read(text).statements
+
+
 def test_a_running_balance_gives_the_opening_and_shows_a_missing_row():
     lines = (FILES / "bank.csv").read_text("utf-8").splitlines()
     [whole], [cut] = (read("\n".join(some)).statements for some in (lines, lines[:2] + lines[3:]))
@@ -108,7 +115,6 @@ REFUSED = {
     "more decimals": CAMT.replace("1.500", "1.505"),
     "CdtDbtInd is missing": CAMT.replace("<CdtDbtInd>CRDT</CdtDbtInd><RvslInd>", "<RvslInd>"),
     "date 9999-12-31": "Date,Amount (EUR)\n9999-12-31,1.00",
-    "date 0001-01-01": CAMT.replace("2024-07-01", "0001-01-01"),
     "Excel": b"PK\x03\x04",
     "option encoding": "Date,Amount,Name\n2024-07-01,1.00,Zoë".encode("cp1252"),
     "option currency": "Date,Amount\n2024-07-01,1.00",
@@ -125,6 +131,12 @@ REFUSED = {
 def test_a_refusal_names_its_cause(cause):
     with pytest.raises(FileError, match=cause):
         read(REFUSED[cause])
+
+
+def test_a_placeholder_for_a_date_in_camt053_is_left_out_with_a_warning():
+    contents = read(CAMT.replace("2024-07-01", "0001-01-01"))
+    assert "'0001-01-01' is not a date and was left out" in contents.warnings
+    assert {entry.booked_on for entry in contents.statements[0].entries} == {None}
 
 
 def test_an_oversize_file_is_refused_by_its_size_alone():

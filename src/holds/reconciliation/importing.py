@@ -15,7 +15,7 @@ from holds.profiles import BankAccount
 from holds.reconciliation import processors, repeats
 from holds.reconciliation.formats import Contents, FileError, ReadOptions, Report, ReportRow, Statement
 from holds.reconciliation.formats.errors import quoted
-from holds.reconciliation.formats.values import YEARS, account_number
+from holds.reconciliation.formats.values import account_number
 from holds.settlement.desk import Desk
 
 _COPY_LINES = 5_000  # Within one block of ids.
@@ -145,9 +145,6 @@ def _check_range(contents: Contents) -> None:
     """A line that could not be booked would hold up every line after it."""
     entries = [entry for statement in contents.statements for entry in statement.entries]
     rows = contents.report.rows + contents.report.totals if contents.report else ()
-    for day in {entry.booked_on or entry.value_on for entry in entries} | {row.report_date for row in rows}:
-        if day and day.year not in YEARS:
-            raise FileError(f"the date {day} is not in the years {YEARS[0]} to {YEARS[-1]}")
     amounts = [part.amount for entry in entries for part in entry.parts or (entry,)]
     amounts += [amount for row in rows for amount in (row.gross, row.interchange, row.fees)]
     if sum(map(abs, amounts)) > BALANCE_MAX:

@@ -1,6 +1,7 @@
 """Recognises a file's format and hands it to the right reader."""
 
 import re
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections import Counter
 
 from . import adyen, bank_csv, camt053, json_pages, lithic, marqeta, report_csv, stripe
@@ -9,11 +10,13 @@ from .json_pages import Pages
 from .options import Format, ReadOptions
 from .records import Contents
 from .table import has_header
+from .values import YEARS
 
 FILE_BYTES_MAX = 200_000_000
 
 _XML_START = re.compile(rb"[\s\x00\xef\xbb\xbf\xfe\xff]{0,1024}<")
 _JSON_START = re.compile(r"\s*(\{|\[\s*[{\]])")
+_MARKS = {BOM_UTF8: "utf-8", BOM_UTF16_LE: "utf-16", BOM_UTF16_BE: "utf-16"}
 _NOT_READ = {
     b"PK\x03\x04": "this is a ZIP archive or an Excel workbook; unpack it, or save it as CSV",
     b"\xd0\xcf\x11\xe0": "this is an Excel workbook; save it as CSV",
@@ -73,13 +76,14 @@ def _decode(data: bytes, options: ReadOptions) -> str | Pages:
 
 
 def decode_text(data: bytes, options: ReadOptions) -> str:
+    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), options.encoding)
     try:
-        text = data.decode(options.encoding).removeprefix("\N{BYTE ORDER MARK}")
+        text = data.decode(encoding).removeprefix("\N{BYTE ORDER MARK}")
     except LookupError as error:
         raise FileError(f"the option encoding names an unknown one: {quoted(options.encoding)}") from error
     except ValueError as error:
         raise FileError(
-            f"the file is not {options.encoding} text ({error}); save it as UTF-8, "
+            f"the file is not {encoding} text ({error}); save it as UTF-8, "
             "or set the option encoding, as in encoding=cp1252 or encoding=utf-16"
         ) from error
     if not text or text.isspace():
@@ -123,5 +127,5 @@ def _check_dates(contents: Contents) -> None:
     days = {day for entry in entries for day in (entry.booked_on, entry.value_on)}
     days |= {day for statement in contents.statements for day in (statement.starts_on, statement.ends_on)}
     for day in days | {row.report_date for row in rows}:
-        if day and not 1900 <= day.year <= 2999:
-            raise FileError(f"the date {day} is not from 1900 to 2999; correct it")
+        if day and day.year not in YEARS:
+            raise FileError(f"the date {day} is not in the years {YEARS[0]} to {YEARS[-1]}; correct it")
