@@ -150,3 +150,14 @@ def test_an_unconfirmed_approval_is_released_and_a_late_confirmation_restores_it
         list(play(api, payment, steps("confirm")))
         assert holder.balances == (1300, 0), holder.processor
         assert expect(api.get(f"/v1/holds/{payment.hold_id}"), 200)["status"] == "open"
+
+
+@pytest.mark.parametrize("processor", PAYMENTS)
+@pytest.mark.parametrize("direction", [1, -1])
+def test_a_pumps_advice_counts_even_after_its_capture(api, processor, direction):
+    holder = Holder(api, processor, funds=20_000)
+    lifecycle = steps("approve 100, advise 5000, capture 4000")
+    for delivery in holder.payment(shop=Shop(mcc="5542")).deliveries(lifecycle)[::direction]:
+        assert send(api, delivery).is_success
+    eventually(lambda: holder.balances == (1000, -4000))
+    assert "processor_disagrees" not in holder.exceptions()

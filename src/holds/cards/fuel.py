@@ -1,6 +1,7 @@
 """The USD 1 check with which a fuel pump in the United States asks for a tankful."""
 
 from holds.cards.facts import OPENERS, TOTALS, Fact
+from holds.commands import Kind
 
 FUEL_PUMP_MCC = "5542"
 CHECK_AMOUNT = 100
@@ -27,10 +28,15 @@ def face_value(fact: Fact) -> int:
 
 def standing_check(facts: list[Fact]) -> Fact | None:
     """The hold's fuel check, unless a real amount has taken its place."""
-    totals = [fact for fact in facts if fact.kind in TOTALS and not fact.declined]
+    totals = [fact for fact in facts if _gives_an_amount(fact) and not fact.declined]
     if all(fact.kind in OPENERS and face_value(fact) == CHECK_AMOUNT for fact in totals):
         return _first_check(totals)
     return None
+
+
+def _gives_an_amount(fact: Fact) -> bool:
+    """Some processors report the pump's advice as an addition to the dollar."""
+    return fact.kind in TOTALS or (fact.kind == Kind.INCREMENT and fact.forced and fact.amount > 0)
 
 
 def _first_check(facts: list[Fact]) -> Fact | None:
