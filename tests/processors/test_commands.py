@@ -2,6 +2,7 @@
 
 import json
 import os
+from datetime import datetime
 
 import pytest
 from click.testing import CliRunner
@@ -72,3 +73,11 @@ def test_the_demo_tells_its_story():
     assert done.returncode == 0, done.stdout + done.stderr
     for words in ("approved 60.00", "declined 89.00", "captured 268.50", "expired", "Verified"):
         assert words in done.stdout
+
+
+@pytest.mark.parametrize("processor", PAYMENTS)
+def test_a_simulated_capture_occurs_after_its_authorisation(api, processor):
+    run = json.loads(simulate(api, processor, "purchase", "--json").output)
+    events = api.all(f"/v1/holds/{run['hold']}/events")
+    times = [datetime.fromisoformat(event["occurred_at"]) for event in events]
+    assert events[0]["type"] == "authorize" and len(times) > 1 and times[0] == min(times)

@@ -10,6 +10,7 @@ from holds.simulator.payment import Answer, Delivery
 class GenericPayment(StandardWebhooksPayment):
     processor = "generic"
     lacks = frozenset((Action.ASK_CREDIT, Action.ASK_BALANCE, Action.REFUND_REVERSAL))
+    head_start_s = 60  # A switch dates its own questions, and only a capture in the past can be settled.
     key: str | None = None  # Of the question that has yet to be reported.
 
     def ask(self, question: Step) -> Delivery:

@@ -14,8 +14,6 @@ from msgspec import Struct
 from holds.settings import Settings, SettingsError
 from holds.simulator.lifecycle import QUESTIONS, Action, Step
 
-_HEAD_START_S = 60  # Each step takes a second, and none may lie in the future.
-
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -52,6 +50,8 @@ def basic(login: str) -> dict[str, str]:
 class Payment(ABC):
     processor: ClassVar[str]
     lacks: ClassVar[frozenset[Action]] = frozenset()  # What the processor has no message for.
+    # Each step takes a second. The service dates a question by its own clock, and the rest must follow that.
+    head_start_s: ClassVar[int] = 0
 
     def __init__(
         self, settings: Settings, card: str, currency: str = "USD", shop: Shop | None = None, id: str = ""
@@ -59,7 +59,7 @@ class Payment(ABC):
         self.settings, self.card, self.currency, self.shop = settings, card, currency, shop or Shop()
         self.id = id or self.new_id()
         self.steps = 0
-        self.started = int(time.time()) - _HEAD_START_S
+        self.started = int(time.time()) - self.head_start_s
         self.unreported = False  # Whether the last question's outcome is still to come.
         self.asked = Step(Action.ASK)  # The last question.
         self.answer = Answer(True)  # The service's answer to it.
