@@ -47,6 +47,7 @@ def test_simulate_follows_the_services_answer_on_a_card_of_ones_own(api):
         (["stripe", "balance-inquiry"], {}, "Stripe has no message for `ask_balance`"),
         (["stripe", "hold", "--card", "missing"], {}, "404"),
         (["stripe", "hold"], {"URL": ""}, "Set HOLDS_URL"),
+        (["lithic", "hold", "--currency", "eur"], {}, "Set HOLDS_LITHIC_CURRENCY=EUR"),
         (["adyen", "hold"], {"ADYEN_SECRET": ""}, "Set HOLDS_ADYEN_SECRET"),
         (["adyen", "hold"], {"ADYEN_SECRET": "00"}, "401"),
     ],

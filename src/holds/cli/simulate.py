@@ -66,7 +66,9 @@ def simulate(processor: str, scenario: str, card: str | None, currency: str, mcc
     try:
         with httpx.Client(base_url=url, headers=headers, timeout=TIMEOUT_S, trust_env=False) as client:
             _require_test_mode(client)
-            card = card or _new_card(client, currency)
+            if not card:
+                kind.check_currency(settings, currency)
+                card = _new_card(client, currency)
             run = _run(client, kind, settings, card, Shop(mcc=mcc), lifecycle)
     except httpx.HTTPStatusError as error:
         answer = error.response
@@ -117,6 +119,7 @@ def _run(
     account = _get(client, f"/v1/cards/{card}")["account"]
     balance = f"/v1/accounts/{account}/balance"
     payment = kind(settings, card, _get(client, balance)["currency"], shop)
+    kind.check_currency(settings, payment.currency)
     run = Run(kind.processor, account, card, payment.currency, payment.hold_id, [], [])
     for played in play(client, payment, lifecycle):
         after, labels = _get(client, balance), [delivery.label for delivery in played.deliveries]

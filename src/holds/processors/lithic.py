@@ -75,8 +75,8 @@ class Lithic(StandardWebhooks):
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self._currency = (settings.text("LITHIC_CURRENCY") or "USD").upper()
-        if self._currency not in EXPONENTS:
+        self.currency = (settings.text("LITHIC_CURRENCY") or "USD").upper()
+        if self.currency not in EXPONENTS:
             raise SettingsError("HOLDS_LITHIC_CURRENCY must be an ISO 4217 code.")
         self._credits_disputes = settings.choice("LITHIC_DISPUTE_CREDITS", "off", "on") == "on"
         self._tankful = settings.network_rules.fuel_check_hold
@@ -227,13 +227,13 @@ class Lithic(StandardWebhooks):
             )
         amount = abs(int(dispute.amount if dispute.resolution_amount is None else dispute.resolution_amount))
         command = HoldCommand(Kind.CHARGEBACK, self.id(dispute.transaction_token), amount, force=True)
-        command.processor, command.currency = self.name, self._currency
+        command.processor, command.currency = self.name, self.currency
         command.ref = command.external_ref = dispute.token
         return self.request(f"{dispute.token}:won", command, amount)
 
     def _settlement_currency(self, payment: Payment) -> str:
         stated = payment.amounts and payment.amounts.settlement and payment.amounts.settlement.currency
-        return stated.upper() if stated else self._currency
+        return stated.upper() if stated else self.currency
 
     def _money(self, flat: float | None, amounts: Amounts | None, payment: Payment) -> tuple[int | None, str]:
         """The size of what the cardholder pays. Flat amounts are in the settlement currency."""

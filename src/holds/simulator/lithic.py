@@ -5,8 +5,9 @@ from functools import cached_property
 from typing import Any
 from uuid import uuid4
 
+from holds.processors.lithic import Lithic
 from holds.processors.standard_webhooks import signature, signing_key
-from holds.settings import Settings
+from holds.settings import Settings, SettingsError
 from holds.simulator.lifecycle import Action, Step
 from holds.simulator.payment import Answer, Delivery, Payment
 
@@ -38,6 +39,14 @@ class StandardWebhooksPayment(Payment):
 
 class LithicPayment(StandardWebhooksPayment):
     processor = "lithic"
+
+    @classmethod
+    def check_currency(cls, settings: Settings, currency: str) -> None:
+        if currency.upper() != (settled_in := Lithic(settings).currency):
+            raise SettingsError(
+                f"Lithic's messages name no currency, and the service would read them as {settled_in}."
+                f" Set HOLDS_LITHIC_CURRENCY={currency.upper()}, both for the service and here."
+            )
 
     def new_id(self) -> str:
         return str(uuid4())

@@ -140,6 +140,10 @@ class Payment(ABC):
             raise SettingsError(f"Set HOLDS_{name} as the service has it. `holds dev` writes it to `env`.")
         return values[0]
 
+    @classmethod  # noqa: B027
+    def check_currency(cls, settings: Settings, currency: str) -> None:
+        """Raises SettingsError if the service would not read this processor's amounts in that currency."""
+
     def new_id(self) -> str:
         return secrets.token_hex(8)
 
