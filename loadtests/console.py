@@ -2,23 +2,18 @@
 
 import asyncio
 import json
-import re
-import signal
-import tempfile
 import time
-from pathlib import Path
 from statistics import median
 
 import click
 import httpx
-from holds.db import private
 from holds.db.connections import connect
 from holds.feed.rebuild import rebuild_snapshots
 from holds.feed.records import FOLLOWING
 
 from loadtests import database
-from loadtests.stack import POSITIVE, SCRATCH
-from loadtests.systems import API_KEY, Holds
+from loadtests.routes import log_in
+from loadtests.stack import POSITIVE, ledger
 
 SAMPLES = 7
 
@@ -125,22 +120,15 @@ def _pages(payments: int) -> list[str]:
 @click.command(context_settings={"show_default": True})
 @click.option("--entries", type=POSITIVE, default=10_000_000, help="Four for each payment.")
 def main(entries: int) -> None:
-    """Print the median time of each page in milliseconds, as JSON. There is no Redis."""
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    """Print the median time of each page in milliseconds, as JSON."""
     payments = max(entries // 4, 1_000)
-    SCRATCH.mkdir(exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(prefix="bench-", dir=SCRATCH) as folder,
-        private.postgres(Path(folder)) as url,
-    ):
-        holds = Holds(url, Path(folder))
-        holds.run("migrate")
+    with ledger() as holds:
+        url = holds.database_url
         database.execute(url, _FILL.format(payments=payments, accounts=payments // 25))
         database.execute(url, "VACUUM ANALYZE")
         asyncio.run(_take_snapshots(url))
-        with holds.serving(), httpx.Client(base_url=holds.url, timeout=60, trust_env=False) as client:
-            [csrf] = re.findall(r'name="csrf" value="(\w+)"', client.get("/console/login").text)
-            client.post("/console/login", data={"csrf": csrf, "key": API_KEY})
+        with holds.serving(), holds.client() as client:
+            log_in(client)
             paths = [*(f"/console{page}" for page in _pages(payments)), "/metrics"]
             click.echo(json.dumps({path: _median_ms(client, path) for path in paths}, indent=2))
 
@@ -155,7 +143,7 @@ def _median_ms(client: httpx.Client, path: str) -> float:
     times = []
     for _ in range(SAMPLES):
         started = time.perf_counter()
-        response = client.get(path, headers={"Authorization": f"Bearer {API_KEY}"}, follow_redirects=True)
+        response = client.get(path, follow_redirects=True)
         times.append(time.perf_counter() - started)
         if not response.is_success or response.url.path == "/console/login":
             raise click.ClickException(f"{path} answered {response.status_code}.")

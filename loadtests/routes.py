@@ -77,7 +77,7 @@ def measure(holds: Holds, accounts: int, merchants: int) -> dict[str, float]:
             return answer
 
         _close_the_day(holds, partial(timed, "POST", names={}))
-        _log_in(client)
+        log_in(client)
         for _ in range(REPEATS):
             names = _pick(holds, accounts, merchants)
             for template in READS.split():
@@ -98,7 +98,7 @@ def _close_the_day(holds: Holds, post: partial[Any]) -> None:
     database.wait_for_feed(holds.database_url)
 
 
-def _log_in(client: httpx.Client) -> None:
+def log_in(client: httpx.Client) -> None:
     page: Any = html.fromstring(client.get("/console/login").text)
     client.post("/console/login", data=dict(page.forms[-1].form_values()) | {"key": API_KEY})
 

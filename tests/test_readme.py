@@ -19,7 +19,9 @@ def test_the_first_hold_gives_the_balance_shown_however_often_it_is_run(serve, t
     api = serve()
     settings = {"HOLDS_URL": api.url, "HOLDS_API_KEY": api.variables["HOLDS_API_KEY"], "no_proxy": "*"}
     (tmp_path / ".holds").mkdir()
-    (tmp_path / ".holds/env").write_text("".join(f"export {k}={shlex.quote(v)}\n" for k, v in settings.items()))
+    (tmp_path / ".holds/env").write_text(
+        "".join(f"export {k}={shlex.quote(v)}\n" for k, v in settings.items())
+    )
 
     def shell(script):
         return subprocess.run(["sh", "-ec", script], cwd=tmp_path, capture_output=True, text=True, check=True)
