@@ -48,20 +48,26 @@ kinds.recorded = {
    end,
 }
 
-kinds.authorize_then_capture = {
-   request = function()
-      local list, half = {}, commands / 2
-      for i = 1, half do
-         local hold = uuid()
-         list[i] = format('{"op":"authorize","key":"%s","id":"%s",%s}', uuid(), hold, purchase())
-         list[half + i] = format('{"op":"capture","key":"%s","hold":"%s"}', uuid(), hold)
-      end
-      return post("/v1/batch", "", '{"commands":[' .. table.concat(list, ",") .. "]}")
-   end,
-   expected = function(status, body)
-      return status == 200 and select(2, body:gsub('"status":%s*201', "")) == commands
-   end,
-}
+-- `place` says where in the batch the authorisation and the capture of its nth hold go.
+local function batches(place)
+   return {
+      request = function()
+         local list = {}
+         for n = 1, commands / 2 do
+            local hold, first, second = uuid(), place(n)
+            list[first] = format('{"op":"authorize","key":"%s","id":"%s",%s}', uuid(), hold, purchase())
+            list[second] = format('{"op":"capture","key":"%s","hold":"%s"}', uuid(), hold)
+         end
+         return post("/v1/batch", "", '{"commands":[' .. table.concat(list, ",") .. "]}")
+      end,
+      expected = function(status, body)
+         return status == 200 and select(2, body:gsub('"status":%s*201', "")) == commands
+      end,
+   }
+end
+
+kinds.pairs = batches(function(n) return 2 * n - 1, 2 * n end)
+kinds.captures_last = batches(function(n) return n, commands / 2 + n end)
 
 function init(args)
    kind, prefix, cards, commands = kinds[args[1]], args[2], tonumber(args[3]), tonumber(args[4])

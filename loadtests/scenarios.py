@@ -39,7 +39,8 @@ MANY_CARDS = Load("authorize", connections=64)
 CONTROLLED = Load("authorize", connections=64, controlled=True)
 ONE_CARD = Load("authorize", connections=64, cards=1)
 ONE_AT_A_TIME = Load("authorize", connections=1)
-BATCHES = Load("authorize_then_capture", connections=4, commands=1_000)
+BATCHES = Load("pairs", connections=4, commands=1_000)
+CAPTURES_LAST = Load("captures_last", connections=4, commands=1_000)
 
 SCENARIOS = {
     "many-cards": Scenario("10,000 cards, 64 connections", MANY_CARDS, MANY_CARDS, measures_storage=True),
@@ -47,7 +48,8 @@ SCENARIOS = {
     "controls": Scenario("The same, with spend limits", CONTROLLED, MANY_CARDS, measures_storage=True),
     "one-card": Scenario("One card, 64 connections", ONE_CARD, ONE_CARD),
     "latency": Scenario("One request at a time", ONE_AT_A_TIME, ONE_AT_A_TIME),
-    "batch": Scenario("Batches: authorise, then capture", BATCHES, MANY_CARDS),
+    "batch": Scenario("Batches: each hold, then its capture", BATCHES, MANY_CARDS),
+    "batch-apart": Scenario("Batches: all holds, then all captures", CAPTURES_LAST, MANY_CARDS),
     **{
         name: Scenario(f"Signed by {name}", Load("recorded", 64, processor=name), MANY_CARDS, NATIVE)
         for name in ("stripe", "lithic", "marqeta", "adyen", "generic")

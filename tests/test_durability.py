@@ -14,7 +14,7 @@ from holds.db.connections import SERVICE, DatabaseUnavailable, Pool
 from tests.support import eventually, expect, fresh, serving, sql, wait
 
 SMALL = {"shared_buffers": "32MB"}
-WAITING = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%COMMIT'"
+WAITING = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%COMMIT%'"
 
 
 class Pair:

@@ -1,5 +1,6 @@
 """The kinds of value that requests carry, with their limits."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
@@ -10,7 +11,8 @@ from holds.ledger.money import AMOUNT_MAX, EXPONENTS
 # `$` alone would let a final newline through.
 _END = r"$(?!\n)"
 
-Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}" + _END)]
+ID = re.compile(r"^[A-Za-z0-9_.:-]{1,128}" + _END)
+Id = Annotated[str, Meta(pattern=ID.pattern)]
 AccountName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_.:-]{1,160}" + _END)]  # An id, or a prefix and an id.
 Text = Annotated[str, Meta(pattern=r"^[^\x00]*$", max_length=255)]
 Reference = Annotated[str, Meta(pattern=r"^[^\x00]*$", min_length=1, max_length=255)]

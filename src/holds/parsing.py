@@ -7,6 +7,7 @@ import msgspec
 
 from holds import bodies
 from holds.card_data import refuse_card_data, refuse_secret_fields, screen_fields
+from holds.card_numbers import may_have_card_number
 from holds.commands import (
     Command,
     Create,
@@ -18,9 +19,9 @@ from holds.commands import (
     fingerprint,
     key_digest,
 )
-from holds.fields import Id, record_id
+from holds.fields import ID, Id, record_id
 from holds.outcomes import Code, Refusal
-from holds.profiles import AccountProfile, BankAccount, CardProfile, Customer, Merchant, Profile
+from holds.profiles import BankAccount, CardProfile, Customer, Merchant, Profile
 
 KEY_LENGTH_MAX = 255
 METADATA_BYTES_MAX = 16_384
@@ -85,12 +86,11 @@ def convert(fields: Any, type: type[_T]) -> _T:
 
 def parse(op: str, fields: dict[str, Any], target: str | None, key: object, actor: str) -> Request:
     """Reads one operation. `target` is the hold or transaction that it acts on, if it has one."""
-    body = convert(fields, OPERATIONS[op])
+    body: Any = convert(fields, OPERATIONS[op])
     screen(fields)
-    if isinstance(body, AccountProfile | CardProfile):
+    if op in CREATIONS:
         return Request(Create(body), actor)
     key = checked_key(key)
-    assert isinstance(body, bodies.HoldBody | Movement)
     # Null must not mean "all of it": a client that lost its amount would capture everything.
     if fields.get("amount", 0) is None:
         raise invalid("Expected `int`, got `null` - at `$.amount`")
@@ -140,11 +140,10 @@ class _Move(msgspec.Struct):
 def _command(op: str, body: bodies.HoldBody | Movement, target: str | None) -> Command:
     if isinstance(body, bodies.HoldBody):
         if op in HOLD_ACTIONS:
-            try:
-                msgspec.convert(target, Id)
-            except msgspec.ValidationError:
-                raise ValueError("`hold` must be 1 to 128 of A-Z a-z 0-9 _ . : -") from None
-            refuse_card_data(target, "hold")
+            if not (isinstance(target, str) and ID.match(target)):
+                raise ValueError("`hold` must be 1 to 128 of A-Z a-z 0-9 _ . : -")
+            if may_have_card_number(target.encode()):
+                refuse_card_data(target, "hold")
         return body.command(target)
     if isinstance(body, bodies.PostBody):
         return body.command()

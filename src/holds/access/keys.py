@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from contextlib import suppress
+from functools import lru_cache
 from hashlib import sha256
 from time import monotonic
 
@@ -21,6 +22,13 @@ REFRESH_PAUSE_S = 0.05  # However many unknown keys arrive, the table is read no
 TRUSTED_FOR_S = 5.0  # An older copy could still hold a revoked key.
 
 _ACTIVE = "SELECT name, digest, scopes FROM api_key WHERE name NOT IN (SELECT name FROM api_key_revocation)"
+
+
+@lru_cache(64)
+def _read_header(authorization: bytes) -> tuple[bytes, bool]:
+    """The key's digest, and whether it looks like one that `holds keys` made."""
+    key = authorization[7:].strip() if authorization[:7].lower() == b"bearer " else b""
+    return sha256(key).digest(), key.startswith(PREFIX.encode())
 
 
 class Keys:
@@ -42,9 +50,8 @@ class Keys:
 
     async def bearer(self, authorization: bytes) -> Caller:
         """Who sent this Authorization header."""
-        key = authorization[7:].strip() if authorization[:7].lower() == b"bearer " else b""
-        digest = sha256(key).digest()
-        if (caller := await self.by_digest(digest, may_be_new=key.startswith(PREFIX.encode()))) is None:
+        digest, may_be_new = _read_header(authorization)
+        if (caller := await self.by_digest(digest, may_be_new=may_be_new)) is None:
             raise Refusal(Code.UNAUTHORIZED, "Send a valid API key, as `Authorization: Bearer KEY`.")
         return caller
 

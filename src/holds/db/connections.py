@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 from weakref import WeakKeyDictionary
@@ -115,7 +115,8 @@ class Pool:
         self._silence_s = int(limit[1]) * (60 if limit[2] == "min" else 1) + 2 if limit else None
 
     @asynccontextmanager
-    async def acquire(self) -> AsyncIterator[Connection]:
+    async def acquire(self, *, chaining: bool = False) -> AsyncIterator[Connection]:
+        """If `chaining`, a block that succeeds may leave an empty transaction to the next user."""
         if self._slots.locked():
             async with asyncio.timeout(QUEUE_TIMEOUT_S):
                 await self._slots.acquire()
@@ -129,14 +130,24 @@ class Pool:
             except (*OUTAGES, asyncio.CancelledError):
                 connection.terminate()
                 raise
+            except BaseException:
+                chaining = False
+                raise
             finally:
                 if guard:
                     guard.timer.cancel()
-                if not connection.is_closed() and connection.is_in_transaction():
+                if not chaining and _is_in_transaction(connection):
                     connection.terminate()
                 self._idle.append(connection)
         finally:
             self._slots.release()
+
+    async def roll_back_chained(self) -> None:
+        """Ends the transaction that was left to a next user, when there is none after all."""
+        if self._idle and _is_in_transaction(self._idle[-1]):
+            with suppress(*OUTAGES):
+                async with asyncio.timeout(CONNECT_TIMEOUT_S), self.acquire() as connection:
+                    await connection.execute("ROLLBACK")
 
     def close(self) -> None:
         while self._idle:
@@ -162,6 +173,10 @@ class Pool:
             except DatabaseUnavailable as error:
                 self._failure = error
                 raise
+
+
+def _is_in_transaction(connection: Connection) -> bool:
+    return not connection.is_closed() and connection.is_in_transaction()
 
 
 class _SilenceGuard:

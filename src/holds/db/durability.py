@@ -45,10 +45,11 @@ async def obstacle(connection: Connection, replicated: bool) -> str | None:
     return None
 
 
-async def commit(connection: Connection, replicated: bool, *, wrote: bool) -> None:
+async def commit(connection: Connection, replicated: bool, *, wrote: bool, chain: bool = False) -> None:
     """Commits, and returns only if all that the transaction wrote or read is durable."""
+    statement = "COMMIT AND CHAIN" if chain else "COMMIT"
     if not replicated:
-        await connection.execute("COMMIT")
+        await connection.execute(statement)
         return
     # A commit whose wait for the standby is cancelled succeeds, with only a warning. asyncpg schedules the
     # listener when the warning arrives, which is before it schedules the end of `execute`.
@@ -60,7 +61,7 @@ async def commit(connection: Connection, replicated: bool, *, wrote: bool) -> No
     connection.add_log_listener(listen)
     try:
         async with asyncio.timeout(COMMIT_TIMEOUT_S):
-            await connection.execute("COMMIT" if wrote else f"{BARRIER}; COMMIT")
+            await connection.execute(statement if wrote else f"{BARRIER}; {statement}")
             confirmed = not warnings and await connection.fetchval(_STILL_SYNCHRONOUS)
     finally:
         connection.remove_log_listener(listen)

@@ -44,22 +44,28 @@ class Committer:
         self._replicated, self._rules = replicated, rules
         self._built_in: dict[str, Account] | None = None  # These accounts never change.
 
-    async def run(self, pool: Pool, parcels: list[list[Job]], wait_for: frozenset[int]) -> Decided:
-        """Commits what can be decided. Only the accounts in `wait_for` are waited for, holding no others."""
-        async with asyncio.timeout(BATCH_TIMEOUT_S), pool.acquire() as connection:
+    async def run(
+        self, pool: Pool, parcels: list[list[Job]], wait_for: frozenset[int], *, chain: bool
+    ) -> Decided:
+        """Commits what can be decided. Only the accounts in `wait_for` are waited for, holding no others.
+
+        With `chain`, the commit also begins the next batch's transaction, which saves that one a round trip.
+        """
+        async with asyncio.timeout(BATCH_TIMEOUT_S), pool.acquire(chaining=chain) as connection:
             try:
-                return await self._transact(connection, parcels, wait_for)
+                return await self._transact(connection, parcels, wait_for, chain)
             except (StillBusy, *CONFLICTS):
                 await connection.execute("ROLLBACK")
                 raise
 
     async def _transact(
-        self, connection: Connection, parcels: list[list[Job]], wait_for: frozenset[int]
+        self, connection: Connection, parcels: list[list[Job]], wait_for: frozenset[int], chain: bool
     ) -> Decided:
         built_in = self._built_in
         if built_in is None:
             built_in = self._built_in = await load_built_in(connection)
-        await connection.execute("BEGIN")
+        if not connection.is_in_transaction():
+            await connection.execute("BEGIN")
         if wait_for:
             try:
                 await connection.execute(_WAIT_FOR, list(wait_for))
@@ -75,7 +81,7 @@ class Committer:
             return decided
         try:
             await write(connection, book)
-            await durability.commit(connection, self._replicated, wrote=book.records > 0)
+            await durability.commit(connection, self._replicated, wrote=book.records > 0, chain=chain)
         finally:
             if any(name.startswith(("system:", "processor:")) for name in book.new_accounts):
                 self._built_in = None

@@ -88,6 +88,7 @@ class Book:
         self.transactions: list[Transaction] = []
         self.entries: list[Entry] = []
         self.facts: list[Fact] = []
+        self.legs: list[int] = []  # How many entries each of the facts has.
         self.due: dict[str, datetime | None] = {}  # By hold, where it changed. None leaves the queue.
         self.decisions: list[tuple[str, int, int | None, str | None, str | None]] = []
         self.exceptions: list[tuple[Any, ...]] = []
@@ -142,16 +143,11 @@ class Book:
         self.accounts[name] = self.accounts_by_id[account.id] = self.new_accounts[name] = account
         return account
 
-    def post(self, id: int, type: str, actor: str, legs: list[Leg], details: Movement | Fact) -> Transaction:
-        occurred_at = details.occurred_at or self.now
+    def post(self, id: int, type: str, actor: str, legs: list[Leg], details: Movement) -> Transaction:
         transaction = Transaction(
-            id, occurred_at, self.now, None, None, len(legs), type, actor, None, details.external_ref
-        )
-        if isinstance(details, Movement):
-            transaction.end_to_end_id, transaction.uetr = details.end_to_end_id, details.uetr
-            transaction.metadata = json_text(details.metadata)
-        else:
-            transaction.metadata = details.metadata
+            id, details.occurred_at or self.now, self.now, None, None, len(legs), type, actor, None,
+            details.external_ref, details.end_to_end_id, details.uetr, json_text(details.metadata),
+        )  # fmt: skip
         self.transactions.append(transaction)
         self.entries += post(id, legs)
         return transaction

@@ -24,12 +24,19 @@ log = logging.getLogger(__name__)
 _KEPT = (402, 409)  # Refusals that are decisions, and so use their key up.
 
 
+class Waiter(Struct):
+    """A caller, who is woken when it has no more jobs to wait for."""
+
+    done: asyncio.Future[None]
+    jobs: int = 1
+
+
 class Job(Struct, eq=False):
     """Requests that succeed or fail together."""
 
     requests: list[Request]
     deadline: float  # On the event loop's clock.
-    future: asyncio.Future[list[Outcome]]
+    waiter: Waiter
     # If so, a refusal undoes the whole job and uses no key up, so it can be tried again later.
     retriable: bool = False
     outcomes: list[Outcome] = []

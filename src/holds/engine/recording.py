@@ -10,7 +10,7 @@ from holds.cards.views import hold_outcome
 from holds.commands import HoldCommand, Kind
 from holds.engine.book import Book, Hold, json_text
 from holds.engine.usage import count_last_fact
-from holds.ledger.postings import Leg
+from holds.ledger.postings import Leg, post
 from holds.outcomes import Code, Outcome, Refusal
 
 
@@ -107,9 +107,10 @@ def _append(book: Book, hold: Hold, fact: Fact, state: State, legs: list[Leg]) -
     fact.id, fact.sequence = book.record_id(), len(hold.facts) + 1
     fact.held, fact.status, fact.posted = state.held, state.status, bool(legs)
     if legs:
-        book.post(fact.id, fact.kind, fact.actor, legs, fact)
+        book.entries += post(fact.id, legs)
     hold.facts.append(fact)
     book.facts.append(fact)
+    book.legs.append(len(legs))
     book.holds[hold.id] = hold
     if book.loaded.usage or book.usage:
         count_last_fact(book, hold)

@@ -16,7 +16,7 @@ from holds.commands import HoldCommand, Request
 from holds.db.connections import OUTAGES, Pool
 from holds.db.watch import Watch
 from holds.engine.batch import CONFLICTS, WRITING, Committer, StillBusy
-from holds.engine.deciding import Job, internal_error
+from holds.engine.deciding import Job, Waiter, internal_error
 from holds.outcomes import Code, Outcome, Refusal
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,11 @@ log = logging.getLogger(__name__)
 DEADLINE_S = 5.0  # A job that has not begun by then is dropped.
 BATCHES_IN_FLIGHT = 2
 BATCH_REQUESTS_MAX = 256
-
+# Of a long list of commands. Large slices are quicker, but single requests would have to wait for them.
+SLICE_ALONE, SLICE_SHARED = 1_000, 128
+ALONE_AFTER_S = 1.0
+SECOND_BATCH_JOBS_MIN = 64
+SECOND_BATCH_AFTER_S = 0.01
 ANSWERS_PER_TURN = 4
 QUEUED_JOBS_MAX = 20_000
 LANE_CONNECTIONS = 8
@@ -45,9 +49,11 @@ class Engine:
         # By card, account or hold: parcels that would only collide with a batch that is in flight.
         self._behind: dict[str, list[Parcel]] = {}
         self._lanes: dict[frozenset[int], deque[Parcel]] = {}
-        self._answered: deque[Job] = deque()
+        self._answered: deque[asyncio.Future[None]] = deque()
         self._queued = 0
         self._workers = 0
+        self._last_began = self._last_single = -ALONE_AFTER_S
+        self._in_flight = 0  # Jobs in the workers' batches.
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "Engine":
@@ -66,27 +72,31 @@ class Engine:
         self._watch.close()
 
     async def submit(self, request: Request, within_s: float = DEADLINE_S) -> Outcome:
-        job = Job([request], self._loop.time() + within_s, self._loop.create_future())
+        now = self._last_single = self._loop.time()
+        job = Job([request], now + within_s, Waiter(self._loop.create_future()))
         self._enqueue([job])
-        return (await job.future)[0]
+        await job.waiter.done
+        return job.outcomes[0]
 
     async def submit_together(self, requests: list[Request], within_s: float = DEADLINE_S) -> list[Outcome]:
         """All or nothing. A refusal stands for every request, and uses no key up."""
-        job = Job(requests, self._loop.time() + within_s, self._loop.create_future(), retriable=True)
+        job = Job(requests, self._loop.time() + within_s, Waiter(self._loop.create_future()), retriable=True)
         self._enqueue([job])
-        return await job.future
+        await job.waiter.done
+        return job.outcomes
 
     async def submit_in_order(self, requests: list[Request]) -> list[Outcome]:
         """Each succeeds or fails alone and sees those before it. They commit in slices."""
         outcomes: list[Outcome] = []
-        for start in range(0, len(requests), BATCH_REQUESTS_MAX):
-            deadline = self._loop.time() + DEADLINE_S
-            parcel = [
-                Job([request], deadline, self._loop.create_future())
-                for request in requests[start : start + BATCH_REQUESTS_MAX]
-            ]
+        while (start := len(outcomes)) < len(requests):
+            now = self._loop.time()
+            size = SLICE_ALONE if now - self._last_single > ALONE_AFTER_S else SLICE_SHARED
+            some = requests[start : start + size]
+            waiter = Waiter(self._loop.create_future(), len(some))
+            parcel = [Job([request], now + DEADLINE_S, waiter) for request in some]
             self._enqueue(parcel)
-            done = [(await job.future)[0] for job in parcel]
+            await waiter.done
+            done = [job.outcomes[0] for job in parcel]
             outcomes += done
             # What follows could depend on a command that was not done, and a decline is for ever.
             if unavailable := next((outcome for outcome in done if outcome.status == 503), None):
@@ -104,9 +114,17 @@ class Engine:
             self._wake()
 
     def _wake(self) -> None:
-        if self._ready and self._workers < BATCHES_IN_FLIGHT:
+        if self._workers < BATCHES_IN_FLIGHT and self._is_batch_due():
             self._workers += 1
             self._spawn(self._work())
+
+    def _is_batch_due(self) -> bool:
+        """A batch has the overhead of several requests, so a few wait for one that will soon be over."""
+        return bool(self._ready) and (
+            self._in_flight <= 1
+            or self._queued - self._in_flight >= SECOND_BATCH_JOBS_MIN
+            or self._loop.time() - self._last_began > SECOND_BATCH_AFTER_S
+        )
 
     def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = self._loop.create_task(work, context=Context())  # Its logs are of no one request.
@@ -115,13 +133,17 @@ class Engine:
 
     async def _work(self) -> None:
         try:
-            while self._ready:
+            while self._is_batch_due():
                 parcels, subjects = self._take()
+                self._last_began = self._loop.time()
+                self._in_flight += (jobs := sum(map(len, parcels)))
                 await self._run(self._pool, parcels, _NO_ACCOUNTS)
+                self._in_flight -= jobs
                 for subject in subjects:
                     self._ready.extendleft(reversed(self._behind.pop(subject)))
         finally:
             self._workers -= 1
+        await self._pool.roll_back_chained()
 
     def _take(self) -> tuple[list[Parcel], set[str]]:
         parcels, subjects, size = [], set[str](), 0
@@ -181,7 +203,8 @@ class Engine:
             if not parcels:
                 return []
             try:
-                decided = await self._committer.run(pool, parcels, wait_for)
+                chain = pool is self._pool and len(parcels) > 1  # So another is likely to follow.
+                decided = await self._committer.run(pool, parcels, wait_for, chain=chain)
             except StillBusy:
                 self._wait_again(parcels, wait_for)
                 return parcels
@@ -201,9 +224,12 @@ class Engine:
             for job, outcomes in decided.outcomes.items():
                 self._answer(job, outcomes)
             for parcel, busy in decided.deferred:
-                # A job that needs several contended accounts must at last wait for them together.
-                still_first = any(parcel[0] is whole[0] for whole in parcels)
-                self._defer(parcel, busy | wait_for if still_first else busy)
+                if any(parcel[0] is whole[0] for whole in parcels):
+                    # A job that needs several contended accounts must at last wait for them together.
+                    self._defer(parcel, busy | wait_for)
+                else:  # What is left of a slice has most likely met another batch, which will soon be over.
+                    self._ready.appendleft(parcel)
+                    self._wake()
             return [parcel for parcel, _ in decided.deferred]
         if not alone:
             return None
@@ -231,16 +257,17 @@ class Engine:
     def _answer(self, job: Job, outcomes: list[Outcome]) -> None:
         self._queued -= 1
         job.outcomes = outcomes
-        if not self._answered:
-            self._loop.call_soon(self._deliver)
-        self._answered.append(job)
+        job.waiter.jobs -= 1
+        if not job.waiter.jobs:
+            if not self._answered:
+                self._loop.call_soon(self._deliver)
+            self._answered.append(job.waiter.done)
 
     def _deliver(self) -> None:
         """Callers wake a few at a time, so that the next batch never waits long for its turn on the loop."""
         for _ in range(min(ANSWERS_PER_TURN, len(self._answered))):
-            job = self._answered.popleft()
-            if not job.future.cancelled():
-                job.future.set_result(job.outcomes)
+            if not (done := self._answered.popleft()).cancelled():
+                done.set_result(None)
         if self._answered:
             self._loop.call_soon(self._deliver)
 

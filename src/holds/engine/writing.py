@@ -8,9 +8,16 @@ from holds.db.connections import Connection
 from holds.engine.book import Book
 from holds.ledger.accounts import is_customer
 
+# A fact's transaction is made from the fact and its number of legs, which is cheaper than sending it.
 # Keys go in sorted, so that two batches with the same ones queue instead of deadlocking.
 _MONEY = """
-WITH transactions AS (INSERT INTO ledger_transaction SELECT * FROM unnest($2::ledger_transaction[])),
+WITH transactions AS (
+         INSERT INTO ledger_transaction SELECT * FROM unnest($2::ledger_transaction[])
+         UNION ALL
+         SELECT id, occurred_at, recorded_at, NULL, NULL, unnest, kind, actor, NULL, external_ref, NULL, NULL,
+                metadata
+         FROM unnest($4::reservation[], $9::smallint[]) WHERE posted
+     ),
      entries AS (INSERT INTO ledger_entry SELECT * FROM unnest($3::ledger_entry[])),
      facts AS (INSERT INTO reservation SELECT * FROM unnest($4::reservation[])),
      opened AS (INSERT INTO open_hold SELECT * FROM unnest($5::open_hold[])),
@@ -78,6 +85,7 @@ async def write(connection: Connection, book: Book) -> None:
             closed,
             book.first_id,
             book.records,
+            book.legs,
         )
     aliases = [(alias, fact.hold_id) for fact in book.facts if fact.aliases for alias in fact.aliases]
     await _write_each(

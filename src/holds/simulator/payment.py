@@ -145,7 +145,7 @@ class Payment(ABC):
         """Raises SettingsError if the service would not read this processor's amounts in that currency."""
 
     def new_id(self) -> str:
-        return secrets.token_hex(8)
+        return secrets.token_hex(10)  # Too long to be taken for a card number.
 
     @classmethod
     @abstractmethod

@@ -19,10 +19,11 @@ SET synchronous_commit = local;
 SELECT pg_logical_emit_message(true, 'holds', '');  -- A standby counts only once it has flushed something.
 ALTER SYSTEM SET synchronous_standby_names = '*';
 SELECT pg_reload_conf();
+-- Not sync_state: that comes from this session's settings, which may miss the reload.
 DO $$ BEGIN
     FOR attempt IN 1..6000 LOOP
         PERFORM pg_stat_clear_snapshot(), pg_sleep(0.01);
-        IF EXISTS (SELECT FROM pg_stat_replication WHERE sync_state = 'sync' AND state = 'streaming') THEN
+        IF EXISTS (SELECT FROM pg_stat_replication WHERE sync_priority > 0 AND state = 'streaming') THEN
             RETURN;
         END IF;
     END LOOP;
