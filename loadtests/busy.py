@@ -1,11 +1,9 @@
 """Authorisations at half of peak load while heavy work goes on: `./run bench busy`."""
 
-import asyncio
 import json
 import time
 import uuid
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import click
@@ -37,13 +35,10 @@ def main(count: int) -> None:
         for prepare in (nothing, batch, settlement, expiries):
             say(f"Preparing: {prepare.__name__}.")
             work = prepare(holds, count)
-            with ThreadPoolExecutor(1) as thread:
-                started, running = time.monotonic(), thread.submit(work)
-                with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
-                    sample = runner.run(paced.send(holds.url, SHARED_CARDS, rate, running.done))
-                running.result()
+            sample = uvloop.run(paced.send(holds.url, SHARED_CARDS, rate, work))
+            say(f"Beside {prepare.__name__}: p99 {sample.p99_ms:.1f} ms")
             figures[prepare.__name__] = {
-                "seconds": round(time.monotonic() - started, 1),
+                "seconds": round(sample.commands / sample.per_second, 1),
                 "median_ms": round(sample.median_ms, 1),
                 "p99_ms": round(sample.p99_ms, 1),
             }
@@ -62,7 +57,6 @@ def batch(holds: Holds, _: int) -> Work:
     client = holds.client()
 
     def work() -> None:
-        time.sleep(0.2)  # Until the arrivals have begun.
         with client:
             if client.post("/v1/batch", content=body).content.count(b'"status":201') != BATCH_COMMANDS:
                 raise wrk.BenchmarkError("The batch failed.")
@@ -72,19 +66,19 @@ def batch(holds: Holds, _: int) -> Work:
 
 def settlement(holds: Holds, count: int) -> Work:
     bank = {"currency": "USD", "name": "Benchmark", "iban": IBAN, "bic": "COBADEFFXXX"}
-    client = holds.client()
-    client.post("/v1/bank-accounts", json={"id": "main", **bank}).raise_for_status()
+    holds.submit([[{"op": "create_bank_account", "id": "main", **bank}]])
     holds.submit(
         [{"op": "create_merchant", "id": f"shop_{n}", "fee_bps": 150, **bank}] for n in range(MERCHANTS)
     )
     holds.submit(_payments(count, captured=True))
     database.wait_for_feed(holds.database_url)
+    client = holds.client()
 
     def work() -> None:
         with client:
-            client.post("/v1/settlements", headers={"Idempotency-Key": "busy"}).raise_for_status()
-        if not database.value(holds.database_url, "SELECT count(*) FROM payout"):
-            raise wrk.BenchmarkError("The settlement paid nobody.")
+            answer = client.post("/v1/settlements", headers={"Idempotency-Key": "busy"})
+        if database.value(holds.database_url, "SELECT count(*) FROM payout") != min(count, MERCHANTS):
+            raise wrk.BenchmarkError(f"The settlement did not pay every merchant: {answer.text[:400]}")
 
     return work
 

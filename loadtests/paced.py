@@ -45,19 +45,22 @@ class _Caller(asyncio.Protocol):
         self._idle.append(self)
 
 
-async def send(url: str, card_prefix: str, per_second: float, finished: Callable[[], bool]) -> Sample:
+async def send(url: str, card_prefix: str, per_second: float, work: Callable[[], object]) -> Sample:
+    """For as long as `work` takes, in a thread of its own."""
     address, idle, answers = urlsplit(url), deque[_Caller](), list[tuple[int, float]]()
     for _ in range(CONNECTIONS):
         await asyncio.get_running_loop().create_connection(
             lambda: _Caller(idle, answers), address.hostname or "", address.port or 80
         )
     start, sent = time.perf_counter(), 0
-    while not finished():
+    working = asyncio.create_task(asyncio.to_thread(work))
+    while not working.done():
         while idle and (due := start + sent / per_second) <= time.perf_counter():
             idle.pop().authorize(card_prefix, due)
             sent += 1
         await asyncio.sleep(TICK_S)
     seconds = time.perf_counter() - start
+    await working
     async with asyncio.timeout(30):
         while len(answers) < sent:
             await asyncio.sleep(TICK_S)
