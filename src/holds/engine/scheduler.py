@@ -71,6 +71,11 @@ class Engine:
             pool.close()
         self._watch.close()
 
+    @property
+    def is_serving(self) -> bool:
+        """Whether single requests are coming in, which bulk work must not hold up."""
+        return self._loop.time() - self._last_single < ALONE_AFTER_S
+
     async def submit(self, request: Request, within_s: float = DEADLINE_S) -> Outcome:
         now = self._last_single = self._loop.time()
         job = Job([request], now + within_s, Waiter(self._loop.create_future()))
@@ -89,11 +94,9 @@ class Engine:
         """Each succeeds or fails alone and sees those before it. They commit in slices."""
         outcomes: list[Outcome] = []
         while (start := len(outcomes)) < len(requests):
-            now = self._loop.time()
-            size = SLICE_ALONE if now - self._last_single > ALONE_AFTER_S else SLICE_SHARED
-            some = requests[start : start + size]
-            waiter = Waiter(self._loop.create_future(), len(some))
-            parcel = [Job([request], now + DEADLINE_S, waiter) for request in some]
+            some = requests[start : start + (SLICE_SHARED if self.is_serving else SLICE_ALONE)]
+            deadline, waiter = self._loop.time() + DEADLINE_S, Waiter(self._loop.create_future(), len(some))
+            parcel = [Job([request], deadline, waiter) for request in some]
             self._enqueue(parcel)
             await waiter.done
             done = [job.outcomes[0] for job in parcel]

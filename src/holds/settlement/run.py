@@ -1,5 +1,7 @@
 """A settlement run. Each slice of merchants commits alone, so a run that is cut short is just run again."""
 
+import asyncio
+import time
 from collections import Counter
 from datetime import datetime
 from uuid import uuid4
@@ -20,6 +22,7 @@ from holds.settlement.desk import Desk
 from holds.settlement.period import Figures, Obstacle, Period, Reserve, payable, paying_account
 
 SLICE_MERCHANTS = 100
+SHARED_SLICE_MERCHANTS = 20  # In a process that is also deciding authorisations.
 
 _BANKS = "SELECT id, profile FROM ledger_account WHERE name > 'bank:' AND name < 'bank;'"
 _COUNT = "SELECT count(*) FROM ledger_account WHERE name > 'merchant:' AND name < 'merchant;'"
@@ -112,7 +115,11 @@ async def settle(
             id = await connection.fetchval(_START, until, desk.actor, version)
 
     payments, carried, done, after = list[Payment](), list[Carried](), 0, "merchant:"
-    while rows := await connection.fetch(_MERCHANTS, after, until, SLICE_MERCHANTS):
+    while True:
+        shared, began = desk.node.engine.is_serving, time.monotonic()
+        size = SHARED_SLICE_MERCHANTS if shared else SLICE_MERCHANTS
+        if not (rows := await connection.fetch(_MERCHANTS, after, until, size)):
+            break
         work = Bookkeeping()
         for period in await _periods(connection, rows, until, below_id):
             merchant, bank = period.merchant, paying_account(period.merchant, banks)
@@ -129,6 +136,8 @@ async def settle(
             await desk.book(work)
         done, after = done + len(rows), rows[-1]["name"]
         desk.progress("Settling merchants", done, total)
+        if shared:
+            await asyncio.sleep(time.monotonic() - began)  # At least half of the time is theirs.
 
     if dry_run:
         return Settlement(None, until, desk.actor, now, None, True, _totals(payments), payments, carried)
