@@ -9,6 +9,7 @@ import logging
 from collections import deque
 from collections.abc import Coroutine, Iterable
 from contextvars import Context
+from itertools import batched
 from typing import Any
 
 from holds.cards.networks import NetworkRules
@@ -27,6 +28,8 @@ BATCH_REQUESTS_MAX = 256
 # Of a long list of commands. Large slices are quicker, but single requests would have to wait for them.
 SLICE_ALONE, SLICE_SHARED = 1_000, 128
 ALONE_AFTER_S = 1.0
+CROWDED_JOBS = 4_000  # With this many queued, slices are small too, or a few lists could fill the queue.
+PIECE_JOBS = 32  # Of a slice that cannot commit as one.
 SECOND_BATCH_JOBS_MIN = 64
 SECOND_BATCH_AFTER_S = 0.01
 ANSWERS_PER_TURN = 4
@@ -54,6 +57,7 @@ class Engine:
         self._workers = 0
         self._last_began = self._last_single = -ALONE_AFTER_S
         self._in_flight = 0  # Jobs in the workers' batches.
+        self._will_wake = False
         self._tasks: set[asyncio.Task[None]] = set()
 
     async def __aenter__(self) -> "Engine":
@@ -94,7 +98,8 @@ class Engine:
         """Each succeeds or fails alone and sees those before it. They commit in slices."""
         outcomes: list[Outcome] = []
         while (start := len(outcomes)) < len(requests):
-            some = requests[start : start + (SLICE_SHARED if self.is_serving else SLICE_ALONE)]
+            shared = self.is_serving or self._queued >= CROWDED_JOBS
+            some = requests[start : start + (SLICE_SHARED if shared else SLICE_ALONE)]
             deadline, waiter = self._loop.time() + DEADLINE_S, Waiter(self._loop.create_future(), len(some))
             parcel = [Job([request], deadline, waiter) for request in some]
             self._enqueue(parcel)
@@ -117,9 +122,18 @@ class Engine:
             self._wake()
 
     def _wake(self) -> None:
-        if self._workers < BATCHES_IN_FLIGHT and self._is_batch_due():
+        if self._workers >= BATCHES_IN_FLIGHT:
+            return
+        if self._is_batch_due():
             self._workers += 1
             self._spawn(self._work())
+        elif self._ready and not self._will_wake:  # The batch in flight may stall, and nothing else arrive.
+            self._will_wake = True
+            self._loop.call_later(SECOND_BATCH_AFTER_S, self._wake_on_time)
+
+    def _wake_on_time(self) -> None:
+        self._will_wake = False
+        self._wake()
 
     def _is_batch_due(self) -> bool:
         """A batch has the overhead of several requests, so a few wait for one that will soon be over."""
@@ -146,6 +160,7 @@ class Engine:
                     self._ready.extendleft(reversed(self._behind.pop(subject)))
         finally:
             self._workers -= 1
+        self._wake()
         await self._pool.roll_back_chained()
 
     def _take(self) -> tuple[list[Parcel], set[str]]:
@@ -183,19 +198,25 @@ class Engine:
         del self._lanes[accounts]
 
     async def _run(self, pool: Pool, parcels: list[Parcel], wait_for: frozenset[int]) -> None:
-        """Answers or defers every job. If the batch cannot commit as one, its jobs are tried one by one."""
-        if await self._attempt(pool, parcels, wait_for) is not None:
-            return
-        for parcel in parcels:
-            for index, job in enumerate(parcel):
-                rest = parcel[index + 1 :]
-                deferred = await self._attempt(pool, [[job]], wait_for, alone=True)
-                if deferred:
-                    deferred[0] += rest
-                    break
-                if rest and job.outcomes[0].status == 503:
-                    self._refuse(rest, Code.UNAVAILABLE, "An earlier command could not be done.")
-                    break
+        """Answers or defers every job. If the batch cannot commit as one, each parcel is tried apart."""
+        if await self._attempt(pool, parcels, wait_for) is None:
+            for parcel in parcels:
+                await self._run_in_pieces(pool, parcel, wait_for)
+
+    async def _run_in_pieces(self, pool: Pool, parcel: Parcel, wait_for: frozenset[int]) -> None:
+        """Only a piece that fails goes job by job: a commit for each job would outlast a slice's deadline."""
+        pieces = deque(map(list, batched(parcel, PIECE_JOBS)))
+        while pieces:
+            piece = pieces.popleft()
+            deferred = await self._attempt(pool, [piece], wait_for, alone=len(piece) == 1)
+            if deferred is None:
+                pieces.extendleft([job] for job in reversed(piece))
+            elif deferred:
+                deferred[0] += _jobs(pieces)
+                return
+            elif any(job.outcomes[0].status == 503 for job in piece):
+                self._refuse(_jobs(pieces), Code.UNAVAILABLE, "An earlier command could not be done.")
+                return
 
     async def _attempt(
         self, pool: Pool, parcels: list[Parcel], wait_for: frozenset[int], *, alone: bool = False
@@ -285,5 +306,5 @@ class Engine:
             self._committer.forget()
 
 
-def _jobs(parcels: list[Parcel]) -> list[Job]:
+def _jobs(parcels: Iterable[Parcel]) -> list[Job]:
     return [job for parcel in parcels for job in parcel]
