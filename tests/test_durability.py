@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -12,6 +13,7 @@ from holds.db import migrations, private
 from holds.db.connections import SERVICE, DatabaseUnavailable, Pool
 
 from tests.support import eventually, expect, fresh, serving, sql, wait
+from tests.test_nodes import run_documented
 
 SMALL = {"shared_buffers": "32MB"}
 WAITING = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'SyncRep' AND query LIKE '%COMMIT%'"
@@ -144,6 +146,32 @@ def test_settings_that_void_the_promise_are_noticed_while_running(pair, api, nam
         unhealthy(api, words)
         expect(deposit(api, account), 503)
     assert api.balance(account) == (0, 0)
+
+
+@pytest.mark.parametrize("scope", ["DATABASE {}", "ROLE CURRENT_USER IN DATABASE {}"])
+def test_a_setting_of_the_database_or_role_is_noticed_as_it_comes_and_goes(serve, scope):
+    """Unlike the server's settings, these reach only the sessions that begin afterwards."""
+    api = serve()
+    account, alter = api.account(), "ALTER " + scope.format(api.database.rpartition("/")[2])
+    sql(api.database, f"{alter} SET synchronous_commit = off")
+    unhealthy(api, "synchronous_commit")
+    expect(deposit(api, account), 503)
+    sql(api.database, f"{alter} RESET synchronous_commit")
+    eventually(lambda: deposit(api, account).status_code == 201)
+    assert api.balance(account) == (100, 0)
+
+
+def test_the_documented_backup_is_of_the_primary_whichever_host_is_listed_first(pair, api, tmp_path):
+    url = pair.standby_url.rpartition("/")[0] + "," + pair.url.rpartition("@")[2]
+    sql(pair.standby_url, "SELECT pg_wal_replay_pause()")
+    try:
+        eventually(lambda: sql(pair.standby_url, "SELECT WHERE pg_get_wal_replay_pause_state() = 'paused'"))
+        account = api.account(5)
+        run_documented("Back up", url, tmp_path)
+    finally:
+        sql(pair.standby_url, "SELECT pg_wal_replay_resume()")
+    listing = [private.find_postgres() / "pg_restore", "--file=-", tmp_path / "holds.dump"]
+    assert account in subprocess.run(listing, capture_output=True, text=True, check=True).stdout
 
 
 def test_by_default_a_lone_server_is_refused_from_the_start(serve):

@@ -19,13 +19,22 @@ PROBE_ATTEMPTS = 3  # One slow commit, or a pause of this process, is not an out
 UNREACHABLE = "The database cannot be reached."
 UNCONFIRMED = "The synchronous standby is not confirming commits."
 
-_SERVER = "SELECT pg_postmaster_start_time(), max(version) FROM schema_migration"
+_SERVER = """
+SELECT pg_postmaster_start_time(), max(version), ARRAY(
+    SELECT concat_ws(' ', setdatabase, setrole, setting) FROM pg_db_role_setting, unnest(setconfig) setting
+    WHERE setdatabase IN (0, (SELECT oid FROM pg_database WHERE datname = current_database()))
+      AND setrole IN (0, (SELECT oid FROM pg_roles WHERE rolname = session_user))
+      AND starts_with(setting, 'synchronous_commit=')
+    ORDER BY 1
+) FROM schema_migration
+"""
 
 
 class _Primary(NamedTuple):
     host: str
     connection: Connection
     started_at: datetime  # Tells one server from another, even behind one address.
+    overrides: list[str]  # Of synchronous_commit, by ALTER DATABASE or ALTER ROLE.
     obstacle: str | None
 
 
@@ -50,6 +59,11 @@ class Watch:
         primary = self._primary = await self._find_primary()
         if before and (not primary or primary.started_at != before.started_at):
             sever(self._url)
+        elif before and primary and primary.overrides != before.overrides:
+            # A session keeps the override that it began with, so all of them begin again.
+            sever(self._url)
+            primary.connection.terminate()
+            primary = self._primary = await self._examine(primary.host)
         if primary:
             prefer(self._url, primary.host)
         obstacle = primary.obstacle if primary else UNREACHABLE
@@ -93,13 +107,13 @@ class Watch:
         try:
             connection = connection or await connect_to(host, self._url, SERVICE)
             async with asyncio.timeout(ANSWER_TIMEOUT_S):
-                [(started_at, version)] = await connection.fetch(_SERVER)
+                [(started_at, version, overrides)] = await connection.fetch(_SERVER)
                 obstacle = await durability.obstacle(connection, self._replicated)
             if version > self._version:
                 obstacle = migrations.NEWER
             if self._replicated and not obstacle and not await _standby_confirms(connection):
                 obstacle = UNCONFIRMED
-            primary = _Primary(host, connection, started_at, obstacle)
+            primary = _Primary(host, connection, started_at, overrides, obstacle)
         except OUTAGES as error:
             self._failures[host] = str(error) or f"{host}: no answer"
         finally:
