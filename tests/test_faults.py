@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from loadtests.faults.checks import _ask_again
+from loadtests.faults.clients import Answer, Command
 from loadtests.faults.injuries import INJURIES
 
 
@@ -26,3 +28,14 @@ def test_asynchronous_replication_loses_commands_and_the_checks_say_so():
     status, report = harness("--seed=1", "--fault=lose-primary", "--asynchronous")
     findings = report["findings"]
     assert status == 1 and findings["lost"] and findings["wrong_balances"] and findings["changed_answers"]
+
+
+async def test_a_decline_that_was_decided_twice_is_found():
+    decided, replayed = Answer(402, b"{}", False), Answer(402, b"{}", True)
+
+    class Replaying:
+        async def decide(self, command):
+            return replayed
+
+    commands = [Command("", "once", {}, [decided, replayed]), Command("", "twice", {}, [decided, decided])]
+    assert await _ask_again(commands, [Replaying()]) == ["twice"]

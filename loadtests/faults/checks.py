@@ -101,7 +101,9 @@ async def _ask_again(commands: list[Command], clients: list[Client]) -> list[str
     async def repeat(client: Client) -> None:
         for command in waiting:
             again = await client.decide(command)
-            if not again.replayed or any(answer[:2] != again[:2] for answer in command.answers):
+            # A decline that was lost and then decided again has the same bytes, but is no replay.
+            replayed = all(answer.replayed for answer in (*command.answers[1:], again))
+            if not replayed or any(answer[:2] != again[:2] for answer in command.answers):
                 changed.append(command.key)
 
     await asyncio.gather(*map(repeat, clients))
