@@ -118,3 +118,26 @@ def test_the_service_archives_by_itself(database, serve, tmp_path):
     api = serve(AUDIT_ARCHIVE=str(tmp_path / "archive"))
     assert eventually(lambda: api.all("/v1/audit", action="audit.archived"))[0]["subject"] == name
     assert (tmp_path / "archive" / name).exists()
+
+
+def test_commands_that_export_or_change_the_database_are_recorded(database, tmp_path):
+    for command in (["migrate"], ["export", "--from=7", "--out", tmp_path / "journal.csv"], ["rebuild"]):
+        done = run_holds(environment(database), *command)
+        assert done.returncode == 0, done.stderr
+    entries = sql(
+        database, "SELECT actor, subject, detail FROM audit_log WHERE action = 'command' ORDER BY id"
+    )
+    assert [subject.split()[-1] for _, subject, _ in entries] == ["migrate", "export", "rebuild"]
+    assert all(actor.startswith("cli:") for actor, _, _ in entries)
+    assert json.loads(entries[1]["detail"]) == {"start": 7, "out": str(tmp_path / "journal.csv")}
+
+
+def test_a_key_that_is_sent_in_an_address_is_not_kept(serve):
+    api = serve()
+    key = api.run("keys", "create", "reader", "--scope=read").stdout.strip()
+    expect(api.get("/v1/accounts", params={"api_key": key}), 400)
+    expect(api.get(f"/v1/accounts/{key}", headers={"Authorization": ""}), 401)
+    assert [entry["subject"] for entry in api.all("/v1/audit") if "/v1/accounts" in entry["subject"]] == [
+        "/v1/accounts?api_key=[hidden]",
+        "GET /v1/accounts/[hidden]",
+    ]

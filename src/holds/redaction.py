@@ -12,8 +12,9 @@ HIDDEN = "[hidden]"
 _SECRET_LENGTH_MIN = 8  # Hiding a shorter one would garble ordinary words, and so give it away.
 
 _URL_SECRETS = r"(?<=://)[^/\s]+(?=@)|(?<=password=)[^&\s]+"
+_API_KEY = re.compile(r"holds_[0-9a-f]{64}")
 _PATTERNS = (
-    r"holds_[0-9a-f]{64}",  # An API key.
+    _API_KEY.pattern,
     _URL_SECRETS,
     r"(?<=DETAIL:  ).*",  # PostgreSQL quotes the row that it refused,
     r"(?<=invalid input for query argument ).*",  # and asyncpg the argument.
@@ -29,6 +30,10 @@ class Redactor:
 
     def __call__(self, text: str) -> str:
         return mask_card_numbers(self._pattern.sub(HIDDEN, text))
+
+
+def hide_api_keys(text: str) -> str:
+    return _API_KEY.sub(HIDDEN, text)
 
 
 def shown_settings(settings: Settings) -> dict[str, str]:

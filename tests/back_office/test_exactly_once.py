@@ -171,6 +171,9 @@ async def test_the_schedule_settles_once_a_day(shop, database):
         for _ in range(2):
             await settle_daily(node)
     assert [tuple(row) for row in sql(database, "SELECT actor, until FROM settlement")] == [("schedule", now)]
+    assert sql(
+        database, "SELECT FROM audit_log JOIN settlement s ON subject = s.id::text AND action = 'job.settled'"
+    )
     assert len(sql(database, "SELECT FROM payout")) == 3
 
 

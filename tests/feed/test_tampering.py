@@ -200,6 +200,8 @@ async def test_a_key_that_leaked_need_not_be_trusted_for_ever(node, sealer, key)
     assert (await verdict(node, trusted=[new])).ok
     assert "not among the trusted" in (await verdict(node, trusted=[old])).fault
     assert "not among the trusted" in (await verdict(node, trusted=[new], kept=[kept])).fault
+    recorded = "SELECT decode(detail->>'public_key', 'base64') FROM audit_log WHERE action = $1 ORDER BY id"
+    assert [key for (key,) in sql(node.settings.database_url, recorded, "signing_key.changed")] == [old, new]
 
 
 async def test_a_running_sealer_does_not_sign_a_rewritten_history(node, database, sealer, caplog):

@@ -15,8 +15,9 @@ import msgspec
 
 from holds.card_data import without_card_data
 from holds.card_numbers import mask_card_numbers
-from holds.db.connections import OUTAGES, SERVICE, Connection, Pool
+from holds.db.connections import OUTAGES, SERVICE, Connection, Pool, connect
 from holds.outcomes import Code, Refusal
+from holds.redaction import hide_api_keys
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +38,10 @@ Entry = tuple[datetime, str | None, str, str | None, str | None, str | None]
 
 def _entry(actor: str | None, action: str, subject: str | None, address: str | None, detail: object) -> Entry:
     if subject is not None:
-        subject = mask_card_numbers(subject)[:SUBJECT_LENGTH_MAX].replace("\0", "\ufffd")
+        subject = mask_card_numbers(hide_api_keys(subject))[:SUBJECT_LENGTH_MAX].replace("\0", "\ufffd")
         subject = subject.encode(errors="replace").decode()
     json = msgspec.json.encode(without_card_data(msgspec.to_builtins(detail))).decode() if detail else None
-    return datetime.now(UTC), actor, action, subject, address, json
+    return datetime.now(UTC), actor, action, subject, address, json and hide_api_keys(json)
 
 
 def process_name() -> str:
@@ -51,6 +52,15 @@ async def write(
     connection: Connection, actor: str, action: str, subject: str | None = None, **detail: object
 ) -> None:
     await connection.execute(_APPEND, [_entry(actor, action, subject, None, detail)])
+
+
+async def write_now(url: str, actor: str, action: str, subject: str, **detail: object) -> None:
+    """For a process that has no AuditLog."""
+    connection = await connect(url, _FLUSHING)
+    try:
+        await write(connection, actor, action, subject, **detail)
+    finally:
+        connection.terminate()
 
 
 class AuditLog:

@@ -9,6 +9,7 @@ from typing import TypeVar
 import click
 import msgspec
 
+from holds.access import audit
 from holds.db.migrations import check_schema
 from holds.node import Node, open_node
 from holds.settings import Settings
@@ -28,6 +29,13 @@ def cli_actor() -> str:
         return f"cli:{getpass.getuser()}"
     except KeyError:  # A container's user may have no name.
         return f"cli:{os.getuid()}"
+
+
+def record_command(**detail: object) -> None:
+    """Puts this command in the audit log, as `with_node` does."""
+    url, command = Settings().database_url, click.get_current_context().command_path
+    asyncio.run(check_schema(url))
+    asyncio.run(audit.write_now(url, cli_actor(), "command", command, **detail))
 
 
 def with_node(work: Callable[[Node], Awaitable[_T]]) -> _T:

@@ -5,6 +5,7 @@ from typing import BinaryIO
 
 import click
 
+from holds.cli.common import record_command
 from holds.cli.streaming import progress_bar, with_connection
 from holds.db.connections import Connection
 from holds.feed.export import export as journal
@@ -28,6 +29,7 @@ from holds.settings import Settings
 def export(format: str | None, out: Path | None, start: int) -> None:
     """Write the journal: as CSV, a row for each entry; as JSON Lines, a line for each record."""
     chosen = format or ("jsonl" if out and out.suffix.lower() in (".jsonl", ".ndjson") else "csv")
+    record_command(start=start, out=out and click.format_filename(out))
     if not out:
         return _write(click.get_binary_stream("stdout"), chosen, start)
     try:

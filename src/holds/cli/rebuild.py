@@ -2,7 +2,7 @@
 
 import click
 
-from holds.cli.common import json_option, report, with_node
+from holds.cli.common import json_option, record_command, report, with_node
 from holds.cli.streaming import progress_bar, with_connection
 from holds.feed.rebuild import STEPS
 from holds.settings import Settings
@@ -12,6 +12,7 @@ from holds.settings import Settings
 @json_option
 def rebuild(as_json: bool) -> None:
     """Make everything that is derived again from the ledger's rows. The service can keep running."""
+    record_command()
     for name, step in STEPS.items():
         with progress_bar(f"Rebuilding the {name}"):
             with_connection(step)

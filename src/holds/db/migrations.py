@@ -1,5 +1,6 @@
 """Applies the numbered SQL files in migrations/."""
 
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
 
 import asyncpg
@@ -22,8 +23,13 @@ def known() -> dict[int, str]:
     return {int(name.partition("_")[0]): name for name in names}
 
 
-async def migrate(url: str) -> list[str]:
-    """Applies what is missing, all or nothing, and returns the files' names."""
+async def migrate(
+    url: str, record: Callable[[Connection, list[str]], Awaitable[None]] | None = None
+) -> list[str]:
+    """Applies what is missing, all or nothing, and returns the files' names.
+
+    `record` is given them inside the transaction, where it cannot collide with another migration.
+    """
     connection = await connect(url, OWNER)
     try:
         if connection.get_server_version().major < 15:
@@ -41,6 +47,8 @@ async def migrate(url: str) -> list[str]:
                 await connection.execute((_FOLDER / name).read_text("utf-8"))
                 await connection.execute("INSERT INTO schema_migration VALUES ($1, $2)", version, name)
             await connection.execute((_FOLDER / "privileges.sql").read_text("utf-8"))
+            if record:
+                await record(connection, list(missing.values()))
         return list(missing.values())
     except asyncpg.InsufficientPrivilegeError as error:
         raise SchemaError(

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
+from holds.access import audit
 from holds.db import durability
 from holds.db.connections import Connection
 from holds.feed.checkpoints import Checkpoint, read_head
@@ -91,6 +92,8 @@ class Sealer:
         await connection.execute(
             _SEAL, *msgspec.structs.astuple(checkpoint)[1:], commits, node_rows(nodes), tree.edge
         )
+        if checkpoint.public_key != head.public_key:
+            await audit.write(connection, "service", "signing_key.changed", public_key=checkpoint.public_key)
         await durability.commit(connection, self._replicated, wrote=True)
         if key:
             self._signed = checkpoint

@@ -40,6 +40,7 @@ async def settle_daily(node: Node) -> bool:
     async with open_desk(node, ACTOR) as desk:
         await match_lines(desk)  # A payout that has come back is then not sent the same way again.
         settlement = await settle(desk, until)
+    node.audit.record(ACTOR, "job.settled", settlement.id, payouts=len(settlement.payouts))
     log.info("Settlement %s made %d payouts.", settlement.id, len(settlement.payouts))
     return False
 
