@@ -70,6 +70,7 @@ def verify(database):
 
 async def test_a_run_that_is_cut_short_is_finished_by_the_next(shop, database, tmp_path, monkeypatch):
     monkeypatch.setattr(run, "SLICE_MERCHANTS", 1)
+    monkeypatch.setattr(run, "SHARED_SLICE_MERCHANTS", 1)
     with pytest.raises(Killed):
         async with open_desk(shop, "test", die_at("Settling merchants")) as desk:
             await run.settle(desk)
