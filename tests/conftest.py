@@ -5,6 +5,7 @@ about totals. A test that needs a ledger to itself takes `database` (migrated an
 an engine in this process or `serve` for `holds serve` in another.
 """
 
+import signal
 from contextlib import ExitStack
 
 import pytest
@@ -13,6 +14,10 @@ from holds.node import open_node
 from holds.settings import Settings
 
 from tests.support import Api, Cluster, environment, serving
+
+# A background job ignores these, and would pass that on to the programs that the tests send them to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")

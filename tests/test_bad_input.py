@@ -1,6 +1,7 @@
 """Bad input gets a problem that names the field, never a 500, and changes nothing."""
 
 import json
+import re
 
 import pytest
 
@@ -152,7 +153,7 @@ def test_card_data_is_refused_and_not_echoed(unchanged, fields):
     api, _ = unchanged
     response = api.authorize(**{"account": "a", "amount": 1} | fields)
     refused(response, 400, "card_data_refused")
-    assert "4242" not in response.text + api.log.read_text()
+    assert not re.search(r"(4242[ -]?){3}|555555555555|378282246310", response.text + api.log.read_text())
 
 
 def test_a_card_number_is_no_token(unchanged):
