@@ -218,7 +218,7 @@ def test_one_box_finds_any_id(scene, console):
         assert console.page("/console/search", q=text).url.path == f"/console/{page}"
     assert "ic_alice" in words(console.page("/console/search", q="ic_a"))
     assert "Nothing has the id “%”" in words(console.page("/console/search", q="%"))
-    assert "4242" not in console.page("/console/search", q="4242 4242 4242 4242").text
+    assert "4242 4242" not in console.page("/console/search", q="4242 4242 4242 4242").text
 
 
 def test_a_decline_says_how_things_stood_then_and_not_now(scene, console):

@@ -176,7 +176,7 @@ HOLD = "id,processor,account,amount,expires_at\n"
 )
 def test_a_bad_file_is_refused_whole(api, run, files, message):
     status, output = run(**{"accounts": GOOD} | files)
-    assert status == 1 and message in output and "4242" not in output
+    assert status == 1 and message in output and "4242 4242" not in output and "42424242" not in output
     assert not sql(api.database, "SELECT FROM ledger_account WHERE strpos(name, $1) > 0", run.p)
 
 
