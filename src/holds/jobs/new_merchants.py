@@ -5,12 +5,16 @@ from holds.node import Node
 
 # A capture that was decided before the merchant existed can commit after it. No batch lasts this long.
 _QUEUE = "SELECT merchant_id, created_at < now() - interval '10 seconds' AS settled FROM new_merchant"
+# OFFSET 0 keeps each step an index look-up. After a bulk load, the statistics would lead to far worse plans.
 _OWED_TO_THE_NETWORK = """
-SELECT DISTINCT r.hold_id FROM reservation r
-WHERE r.merchant_id = ANY ($1) AND r.processor IS NULL AND (
-    SELECT sum(e.amount) FROM reservation f
-    JOIN ledger_entry e ON e.transaction_id = f.id JOIN ledger_account a ON a.id = e.account_id
-    WHERE f.hold_id = r.hold_id AND starts_with(a.name, 'system:network:')
+SELECT DISTINCT r.hold_id FROM unnest($1::text[]) m (id),
+LATERAL (SELECT hold_id FROM reservation WHERE merchant_id = m.id AND processor IS NULL OFFSET 0) r
+WHERE (
+    SELECT sum(e.amount) FROM reservation f,
+    LATERAL (SELECT account_id, amount FROM ledger_entry WHERE transaction_id = f.id OFFSET 0) e
+    WHERE f.hold_id = r.hold_id AND f.kind <> 'authorize' AND e.account_id = ANY (ARRAY(
+        SELECT id FROM ledger_account WHERE name > 'system:network:' AND name < 'system:network;'
+    ))
 ) <> 0 LIMIT $2
 """
 
