@@ -23,7 +23,7 @@ from holds.outcomes import Code, Outcome, Refusal
 log = logging.getLogger(__name__)
 
 DEADLINE_S = 5.0  # A job that has not begun by then is dropped.
-BATCHES_IN_FLIGHT = 2
+BATCHES_IN_FLIGHT = 3
 BATCH_REQUESTS_MAX = 256
 # Of a long list of commands. Large slices are quicker, but single requests would have to wait for them.
 SLICE_ALONE, SLICE_SHARED = 1_000, 128
@@ -34,7 +34,7 @@ SECOND_BATCH_JOBS_MIN = 64
 SECOND_BATCH_AFTER_S = 0.01
 ANSWERS_PER_TURN = 4
 QUEUED_JOBS_MAX = 20_000
-LANE_CONNECTIONS = 8
+LANE_CONNECTIONS = 7
 CONFLICT_ATTEMPTS = 3
 
 Parcel = list[Job]
