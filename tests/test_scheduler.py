@@ -2,7 +2,7 @@
 
 import asyncio
 
-from holds.engine.scheduler import QUEUED_JOBS_MAX, SLICE_ALONE
+from holds.engine.scheduler import SLICE_ALONE, SLICED_JOBS_MAX
 from holds.parsing import parse
 
 from tests.support import fresh, locked, sql
@@ -96,7 +96,7 @@ async def test_a_list_that_is_split_keeps_its_order_behind_a_locked_account(node
 
 
 async def test_many_long_lists_leave_room_for_a_single_request(node):
-    accounts = [f"a{n}" for n in range(QUEUED_JOBS_MAX // SLICE_ALONE)]
+    accounts = [f"a{n}" for n in range(SLICED_JOBS_MAX // SLICE_ALONE)]
     await open_accounts(node, "single", *accounts)
     lists = [[request("deposit", account, 1) for _ in range(SLICE_ALONE)] for account in accounts]
     *answers, single = await asyncio.gather(
@@ -104,3 +104,33 @@ async def test_many_long_lists_leave_room_for_a_single_request(node):
     )
     assert (single.status, single.code) == (201, None)
     assert {outcome.status for outcomes in answers for outcome in outcomes} == {201}
+
+
+async def test_a_single_request_goes_before_a_flood_of_lists(node, database):
+    accounts = [f"a{n}" for n in range(250)]
+    await open_accounts(node, "single", *accounts)
+    await node.engine.submit(request("deposit", "single", 1))
+    lists = [[request("deposit", account, 1) for _ in range(100)] for account in accounts]
+    *answers, single = await asyncio.gather(
+        *map(node.engine.submit_in_order, lists), node.engine.submit(request("deposit", "single", 13))
+    )
+    assert single.status == 201
+    assert "overloaded" in {outcome.code for outcomes in answers for outcome in outcomes}
+    [(earlier,)] = sql(database, "SELECT count(*) FROM ledger_transaction WHERE id < $1", int(single.body.id))
+    assert earlier < 1_000
+
+
+async def test_a_list_that_never_gets_room_is_refused_at_its_deadline(node, monkeypatch):
+    await open_accounts(node, "a")
+    monkeypatch.setattr("holds.engine.scheduler.BATCH_REQUESTS_MAX", 1)
+    monkeypatch.setattr("holds.engine.scheduler.DEADLINE_S", 0.2)
+
+    async def client():
+        while not answer.done():
+            await node.engine.submit(request("authorize", fresh(), 1))
+
+    clients = [asyncio.create_task(client()) for _ in range(100)]
+    answer = asyncio.create_task(node.engine.submit_in_order([request("deposit", "a", 1)]))
+    async with asyncio.timeout(20):
+        await asyncio.gather(*clients)
+    assert statuses(await answer) == [503]

@@ -33,7 +33,10 @@ PIECE_JOBS = 32  # Of a slice that cannot commit as one.
 SECOND_BATCH_JOBS_MIN = 64
 SECOND_BATCH_AFTER_S = 0.01
 ANSWERS_PER_TURN = 4
-QUEUED_JOBS_MAX = 20_000
+QUEUED_JOBS_MAX = 40_000
+SLICED_JOBS_MAX = (
+    20_000  # With this many queued, slices are refused, and the rest is left to single requests.
+)
 LANE_CONNECTIONS = 7
 CONFLICT_ATTEMPTS = 3
 
@@ -49,6 +52,7 @@ class Engine:
         self._lane_pool = Pool(url, WRITING, LANE_CONNECTIONS)
         self._watch = Watch(url, replicated, self._set_obstacle)
         self._ready: deque[Parcel] = deque()
+        self._slices: deque[Parcel] = deque()  # They get the room that `_ready` leaves in a batch.
         # By card, account or hold: parcels that would only collide with a batch that is in flight.
         self._behind: dict[str, list[Parcel]] = {}
         self._lanes: dict[frozenset[int], deque[Parcel]] = {}
@@ -102,7 +106,7 @@ class Engine:
             some = requests[start : start + (SLICE_SHARED if shared else SLICE_ALONE)]
             deadline, waiter = self._loop.time() + DEADLINE_S, Waiter(self._loop.create_future(), len(some))
             parcel = [Job([request], deadline, waiter) for request in some]
-            self._enqueue(parcel)
+            self._enqueue(parcel, sliced=True)
             await waiter.done
             done = [job.outcomes[0] for job in parcel]
             outcomes += done
@@ -111,14 +115,14 @@ class Engine:
                 return outcomes + [unavailable] * (len(requests) - len(outcomes))
         return outcomes
 
-    def _enqueue(self, parcel: Parcel) -> None:
+    def _enqueue(self, parcel: Parcel, *, sliced: bool = False) -> None:
         self._queued += len(parcel)
         if self.obstacle:
             self._refuse(parcel, Code.UNAVAILABLE, self.obstacle)
-        elif self._queued > QUEUED_JOBS_MAX:
+        elif self._queued > (SLICED_JOBS_MAX if sliced else QUEUED_JOBS_MAX):
             self._refuse(parcel, Code.OVERLOADED, "Too many requests are waiting.")
         else:
-            self._ready.append(parcel)
+            (self._slices if sliced else self._ready).append(parcel)
             self._wake()
 
     def _wake(self) -> None:
@@ -127,7 +131,8 @@ class Engine:
         if self._is_batch_due():
             self._workers += 1
             self._spawn(self._work())
-        elif self._ready and not self._will_wake:  # The batch in flight may stall, and nothing else arrive.
+        elif (self._ready or self._slices) and not self._will_wake:
+            # The batch in flight may stall, and nothing else arrive.
             self._will_wake = True
             self._loop.call_later(SECOND_BATCH_AFTER_S, self._wake_on_time)
 
@@ -137,7 +142,7 @@ class Engine:
 
     def _is_batch_due(self) -> bool:
         """A batch has the overhead of several requests, so a few wait for one that will soon be over."""
-        return bool(self._ready) and (
+        return bool(self._ready or self._slices) and (
             self._in_flight <= 1
             or self._queued - self._in_flight >= SECOND_BATCH_JOBS_MIN
             or self._loop.time() - self._last_began > SECOND_BATCH_AFTER_S
@@ -164,9 +169,11 @@ class Engine:
         await self._pool.roll_back_chained()
 
     def _take(self) -> tuple[list[Parcel], set[str]]:
+        while self._slices and not self._in_time([self._slices[0]]):  # Even if they would never get room.
+            self._slices.popleft()
         parcels, subjects, size = [], set[str](), 0
-        while self._ready and size < BATCH_REQUESTS_MAX:
-            parcel = self._ready.popleft()
+        while (queue := self._ready or self._slices) and size < BATCH_REQUESTS_MAX:
+            parcel = queue.popleft()
             command = parcel[0].requests[0].command
             subject = (
                 command.card or command.account or command.hold if type(command) is HoldCommand else None
