@@ -70,7 +70,8 @@ def measure(holds: Holds, accounts: int, merchants: int) -> dict[str, float]:
 
         def timed(method: str, template: str, names: dict[str, Any], **request: Any) -> Any:
             headers, started = {"Idempotency-Key": str(uuid.uuid4())}, time.perf_counter()
-            answer = client.request(method, template.format(**names), headers=headers, **request)
+            path = template.format(**names)
+            answer = client.request(method, path, headers=headers, follow_redirects=True, **request)
             times.setdefault(f"{method} {template}", []).append((time.perf_counter() - started) * 1e3)
             if not answer.is_success:
                 raise BenchmarkError(f"{method} {answer.url} gave {answer.status_code}: {answer.text[:400]}")
