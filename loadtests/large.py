@@ -17,6 +17,7 @@ from loadtests.systems import Command, Holds
 
 MERCHANTS = 1_000
 PAYMENTS_PER_ACCOUNT = 2  # With its deposit, ten entries.
+WARM_UP_SECONDS = 30  # For the large ledger to be read into PostgreSQL's buffers.
 
 
 @click.command(context_settings={"show_default": True})
@@ -35,6 +36,7 @@ def main(accounts: int, seconds: int, rounds: int, keep: Path | None) -> None:
             Side("large", large, large.url, replace(MANY_CARDS, cards=accounts)),
             Side("empty", small, small.url, MANY_CARDS),
         ]
+        sides[0].send(WARM_UP_SECONDS)
         runner.measure({"authorise": sides}, seconds, rounds)
         rates = [[sample.per_second for sample in side.samples] for side in sides]
         _pay(small, MERCHANTS)

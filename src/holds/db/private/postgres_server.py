@@ -1,5 +1,6 @@
 """A private PostgreSQL server: on loopback, behind a password that only the folder's owner can read."""
 
+import os
 import secrets
 import shutil
 from collections.abc import Iterator, Mapping
@@ -15,11 +16,14 @@ from holds.db.private.programs import find_postgres
 OWNER = "postgres"
 DATABASE = "holds"
 
+_MEMORY_MB = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
+
 SETTINGS = {
     "listen_addresses": "127.0.0.1",
     "unix_socket_directories": "",
     "max_connections": "200",
-    "shared_buffers": "512MB",
+    # A quarter of the memory, as PostgreSQL advises. It is taken only as the ledger grows into it.
+    "shared_buffers": f"{min(_MEMORY_MB // 4, 4096)}MB",
     # Each checkpoint makes the next write to every page cost a whole page of WAL, so keep them rare.
     "max_wal_size": "4GB",
     "checkpoint_timeout": "15min",
