@@ -62,6 +62,7 @@ CREATE TABLE reservation (
 
 CREATE INDEX reservation_account ON reservation (account_id, id) WHERE sequence = 1;
 CREATE INDEX reservation_merchant ON reservation (merchant_id, id) WHERE merchant_id IS NOT NULL;
+CREATE INDEX reservation_ended ON reservation (status, id) WHERE status NOT IN ('open', 'captured');
 
 CREATE TRIGGER append_only BEFORE UPDATE OR DELETE OR TRUNCATE ON reservation
     FOR EACH STATEMENT EXECUTE FUNCTION refuse_change();

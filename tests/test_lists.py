@@ -83,3 +83,14 @@ def test_a_list_does_not_end_early_behind_a_slow_writer(api):
     for path, page in pages.items():
         assert len(page["data"]) == 1 and page["next"]
         assert page["data"] + api.all(path, **lists[path], after=page["next"]) == api.all(path, **lists[path])
+
+
+def test_holds_of_a_status_come_once_each_in_the_order_in_which_they_reached_it(api):
+    account = api.account(1_000)
+    first, second, revived = (api.hold(account, 100) for _ in range(3))
+    for hold in (second, revived, first):
+        expect(api.do(f"{hold}/void"), 201, status="voided")
+    expect(api.do(f"{second}/void", force=True), 201, status="voided")
+    expect(api.do(f"{revived}/capture", amount=1, force=True), 201, status="captured")
+    listed = [hold["id"] for hold in api.all("/v1/holds", status="voided") if hold["account"] == account]
+    assert [f"/v1/holds/{id}" for id in listed] == [second, first]

@@ -30,6 +30,12 @@ SELECT id, hold_id, account_id FROM reservation r WHERE merchant_id = $3 AND NOT
     SELECT FROM reservation e WHERE e.hold_id = r.hold_id AND e.sequence < r.sequence AND e.merchant_id = $3
 )
 """
+_ENDED = """
+SELECT id, hold_id, account_id FROM reservation r
+WHERE status = $2 AND status NOT IN ('open', 'captured') AND NOT EXISTS (
+    SELECT FROM reservation WHERE hold_id = r.hold_id AND sequence < r.sequence AND status = $2 OFFSET 0
+)
+"""
 _LIST = """
 SELECT id, hold_id FROM ({holds}) h
 WHERE ($1::text IS NULL OR account_id = (SELECT id FROM ledger_account WHERE name = $1))
@@ -78,10 +84,13 @@ async def read_holds(connection: Connection, ids: Iterable[str]) -> dict[str, St
 async def list_holds(
     connection: Connection, window: Window, account: str | None, status: str | None, merchant: str | None
 ) -> Page[HoldView]:
-    if merchant is None:
-        query, arguments = _OPEN if status == "open" else _ALL, [account, status]
-    else:
+    query, arguments = _ALL, [account, status]
+    if merchant is not None:
         query, arguments = _OF_MERCHANT, [account, status, merchant]
+    elif status == "open":
+        query = _OPEN
+    elif account is None and status not in (None, "captured"):
+        query = _ENDED
     rows, cursor = await fetch_page(connection, window, _LIST.format(holds=query), *arguments)
     holds = await read_holds(connection, (row["hold_id"] for row in rows))
     views = (holds[row["hold_id"]].view() for row in rows)
