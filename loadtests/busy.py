@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
+from itertools import batched, chain
 
 import click
 import msgspec
@@ -19,6 +20,7 @@ from loadtests.systems import API_KEY, Command, Holds
 
 MERCHANTS = 10_000
 BATCH_COMMANDS = 10_000
+BATCHES = 5  # One after the other. A single one is over too soon to give a steady p99.
 
 Work = Callable[[], object]
 
@@ -52,14 +54,15 @@ def nothing(holds: Holds, _: int) -> Work:
 
 
 def batch(holds: Holds, _: int) -> Work:
-    groups = _payments(BATCH_COMMANDS // 2, captured=True)
-    body = msgspec.json.encode({"commands": [command for group in groups for command in group]})
+    payments = chain.from_iterable(_payments(BATCHES * BATCH_COMMANDS // 2, captured=True))
+    bodies = [msgspec.json.encode({"commands": some}) for some in batched(payments, BATCH_COMMANDS)]
     client = holds.client()
 
     def work() -> None:
         with client:
-            if client.post("/v1/batch", content=body).content.count(b'"status":201') != BATCH_COMMANDS:
-                raise wrk.BenchmarkError("The batch failed.")
+            for body in bodies:
+                if client.post("/v1/batch", content=body).content.count(b'"status":201') != BATCH_COMMANDS:
+                    raise wrk.BenchmarkError("A batch failed.")
 
     return work
 

@@ -18,7 +18,7 @@ BATCH = "batch"
 BATCH_COMMANDS_MAX = 10_000
 BATCH_BYTES_MAX = 16 * 2**20
 RECLASSIFIED_AT_ONCE = 1_000  # A job does the rest.
-_SLICE = 100  # Commands read before other requests get a turn.
+_SLICE = 20  # Commands read before other requests get a turn.
 
 PATHS = {
     "/v1/holds": "authorize",

@@ -26,7 +26,7 @@ DEADLINE_S = 5.0  # A job that has not begun by then is dropped.
 BATCHES_IN_FLIGHT = 3
 BATCH_REQUESTS_MAX = 256
 # Of a long list of commands. Large slices are quicker, but single requests would have to wait for them.
-SLICE_ALONE, SLICE_SHARED = 1_000, 128
+SLICE_ALONE, SLICE_SHARED = 1_000, 64
 ALONE_AFTER_S = 1.0
 CROWDED_JOBS = 4_000  # With this many queued, slices are small too, or a few lists could fill the queue.
 PIECE_JOBS = 32  # Of a slice that cannot commit as one.

@@ -5,7 +5,7 @@ import asyncio
 from holds.commands import HoldCommand, Kind, Request
 from holds.node import Node
 
-RELEASES_AT_ONCE = 100  # Few enough that authorisations in the same batch hardly notice.
+RELEASES_AT_ONCE = 50  # Few enough that authorisations in the same batch hardly notice.
 RELEASE_WITHIN_S = 0.5
 
 _DUE = """
