@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 from asyncpg import Record
@@ -29,7 +29,7 @@ class Hold(Struct):
     was_open: bool = False  # Whether it had a row in open_hold when the batch began.
 
 
-class Answer(NamedTuple):
+class Answer(Struct, gc=False):
     """What a key was used for."""
 
     fingerprint: int

@@ -135,9 +135,8 @@ async def load(
     for request in requests:
         needs.add(request.command, originals)
     keys = [request.key for request in requests if request.key]
-    state = await connection.fetchrow(
-        _LOAD, keys, needs.locking, needs.reading, needs.cards, needs.holds, needs.aliases
-    )
+    names = needs.locking, needs.reading, needs.cards, needs.holds, needs.aliases
+    state = await connection.fetchrow(_LOAD, keys, *map(set, names))
     assert state
     loaded = Loaded(state, built_in, rules, transactions=originals, top_ups=payments)
     await load_usage(connection, loaded)
