@@ -106,9 +106,10 @@ async def test_many_long_lists_leave_room_for_a_single_request(node):
     assert {outcome.status for outcomes in answers for outcome in outcomes} == {201}
 
 
-async def test_a_single_request_goes_before_a_flood_of_lists(node, database):
-    accounts = [f"a{n}" for n in range(250)]
+async def test_a_single_request_goes_before_a_flood_of_lists(node, database, monkeypatch):
+    accounts = [f"a{n}" for n in range(50)]
     await open_accounts(node, "single", *accounts)
+    monkeypatch.setattr("holds.engine.scheduler.SLICED_JOBS_MAX", 2_000)
     await node.engine.submit(request("deposit", "single", 1))
     lists = [[request("deposit", account, 1) for _ in range(100)] for account in accounts]
     *answers, single = await asyncio.gather(
