@@ -49,7 +49,7 @@ def serve(host: str, port: int, workers: int) -> None:
     with suppress(ValueError):  # The usual 1,024 open files would run out before any load was shed.
         hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
-    with shared_between(workers), feed_process():
+    with suppress(KeyboardInterrupt), shared_between(workers), feed_process():
         uvicorn.run(
             "holds.api.site:create_app",
             factory=True,
