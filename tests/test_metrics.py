@@ -9,6 +9,7 @@ from pathlib import Path
 import httpx
 from prometheus_client.parser import text_string_to_metric_families
 
+from tests.processors.support import Holder
 from tests.support import eventually, expect, fresh, sql
 
 ALERTS = Path(__file__).resolve().parents[1] / "deploy" / "alerts.yml"
@@ -103,6 +104,14 @@ def test_only_what_went_wrong_is_logged_and_never_a_card_number(api):
     assert missing.headers["x-request-id"] == id
     assert [line["code"] for line in log_lines(api) if line.get("request_id") == id] == ["not_found"]
     assert "4242424242424242" not in api.log.read_text()
+
+
+def test_the_log_names_the_field_of_a_question_that_was_declined_as_malformed(api):
+    time.sleep(1)  # Past the second whose share of log lines other tests may have used up.
+    response = Holder(api, "stripe").post("authorize", b'{"type": "issuing_authorization.request", "id": 5}')
+    [line] = [line for line in log_lines(api) if line.get("request_id") == response.headers["x-request-id"]]
+    assert (line["status"], line["code"]) == (200, "invalid_request")
+    assert "$.id" in line["message"]
 
 
 def test_prometheus_accepts_the_metrics_and_the_rules(api):

@@ -295,7 +295,7 @@ def test_any_listed_secret_will_do_and_with_none_there_is_no_webhook(serve):
 
 
 @pytest.mark.parametrize("endpoint", ["authorize", "events"])
-def test_a_malformed_event_names_its_field_and_odd_text_stops_no_payment(api, endpoint):
+def test_a_malformed_event_is_refused_or_declined_and_odd_text_stops_no_payment(api, endpoint):
     account, p = cardholder(api)
     event = p.request(5) if endpoint == "authorize" else p.decided(5)
 
@@ -303,7 +303,14 @@ def test_a_malformed_event_names_its_field_and_odd_text_stops_no_payment(api, en
         return event | {"data": {"object": event["data"]["object"] | fields}}
 
     for field, value in [("amount", "5"), ("amount", -5), ("amount", 2**63), ("card", None), ("id", "a\0")]:
-        refused(post(api, changed(**{field: value})), 400, "invalid_request", field)
+        response = post(api, changed(**{field: value}))
+        if endpoint == "events":
+            refused(response, 400, "invalid_request", field)
+        else:  # After an error, Stripe might approve.
+            assert expect(response, 200) == {"approved": False}
+            assert response.headers["stripe-version"]
+    for misdirected in (p.decided(5), p.transaction(-5)):
+        refused(post(api, misdirected, "authorize"), 400, "invalid_request", "events URL")
     for body in ("", "[]", "{", "[" * 100_000):
         refused(post(api, body, endpoint), 400, "invalid_request")
     deliver(

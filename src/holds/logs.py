@@ -24,6 +24,7 @@ class Call(Struct, gc=False):
     source: str = "api"  # Or "console", or a processor's name.
     operation: str = "other"
     result: str = "ok"  # Or "replayed", or an error's code.
+    detail: str | None = None  # What was wrong, if the answer has no room to say.
     _id: str | None = None
 
     @property

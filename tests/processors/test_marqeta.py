@@ -172,6 +172,12 @@ def test_replies_echo_the_funding_request(api, holder):
     assert holder.balances == (1999, 0)
 
 
+@pytest.mark.parametrize("fault", [{"token": None}, {"amount": []}, {"gpa_order": 1}])
+def test_a_malformed_request_is_declined(holder, fault):
+    assert holder.ask(request(holder, 10) | fault, 402) == {"jit_funding": {}}
+    assert holder.balances == (0, 0)
+
+
 def test_a_balance_inquiry_is_answered_in_exact_major_units(holder):
     holder.ask(request(holder, 0.1))
     inquiry = request(holder, 0, "pindebit.balanceinquiry")

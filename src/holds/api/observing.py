@@ -66,4 +66,5 @@ class Observer:
             "duration_ms": round((now - call.started) * 1000, 1),
         }
         level = logging.WARNING if call.result in FAILURES else logging.INFO
-        log.log(level, "%s %r: %s", method, path, call.result, extra={"fields": fields})
+        why = f" ({mask_card_numbers(call.detail)[:200]!r})" if call.detail else ""
+        log.log(level, "%s %r: %s%s", method, path, call.result, why, extra={"fields": fields})

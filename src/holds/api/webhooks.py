@@ -34,7 +34,8 @@ async def run_webhook(node: Node, path: str, headers: Mapping[bytes, bytes], bod
 
 async def _answer(node: Node, processor: Processor, question: Question) -> Reply:
     if isinstance(question.request, Refusal):
-        current_call.get().result = question.request.code
+        call = current_call.get()
+        call.result, call.detail = question.request.code, question.request.detail
         return question.answer(question.request.outcome())
     if question.live is (not node.live):
         current_call.get().result = "wrong_mode"

@@ -102,7 +102,10 @@ class Marqeta(Processor):
         return any(hmac.compare_digest(given, signature(secret, body, algorithm)) for secret in self.secrets)
 
     def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question:
-        asked = decode(body, GatewayRequest)
+        try:
+            asked = decode(body, GatewayRequest)
+        except Refusal as refusal:  # After an error status, Commando Mode might approve.
+            return Question(refusal, lambda _: Reply(402, b'{"jit_funding":{}}'))
         order = asked.gpa_order or asked.gpa_order_unload
         jit = (order and order.jit_funding) or asked.jit_funding or JitFunding()
         kind, amount = QUESTIONS.get(asked.type), asked.amount if jit.amount is None else jit.amount

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from holds.commands import Acceptor, HoldCommand, Kind, Request
-from holds.outcomes import Outcome
+from holds.outcomes import Outcome, Refusal
 from holds.parsing import invalid
 from holds.processors import stripe_payments
 from holds.processors.protocol import (
@@ -69,6 +69,12 @@ def signature(secret: str, timestamp: bytes, body: bytes) -> bytes:
     return hmac.digest(secret.encode(), timestamp + b"." + body, "sha256").hex().encode()
 
 
+def _require_question(type: str) -> None:
+    """An event that came to the wrong URL must not be acknowledged, or it would be lost."""
+    if type != "issuing_authorization.request":
+        raise invalid("`type` must be issuing_authorization.request here: send others to the events URL.")
+
+
 class Stripe(Processor):
     name = "stripe"
     limit_s = 2.0
@@ -91,11 +97,15 @@ class Stripe(Processor):
         )
 
     def question(self, body: bytes, headers: Mapping[bytes, bytes]) -> Question:
-        event = decode(body, _AUTHORIZATION_EVENT)
+        try:
+            event = decode(body, _AUTHORIZATION_EVENT)
+        except Refusal as refusal:
+            _require_question(decode(body, Envelope).type)
+            return Question(refusal, self._decline)
+        _require_question(event.type)
         authorization = event.data.object
-        asked = authorization.pending_request
-        if event.type != "issuing_authorization.request" or not asked:
-            raise invalid("`type` must be issuing_authorization.request here: send others to the events URL.")
+        if not (asked := authorization.pending_request):
+            return Question(invalid("`pending_request` is missing."), self._decline)
         step = len(authorization.request_history)
         kind = Kind.INCREMENT if step else Kind.AUTHORIZE
         command = self._command(kind, authorization, asked.amount, asked.currency)
@@ -112,6 +122,10 @@ class Stripe(Processor):
         # Increments share the authorisation's id, so only the event's id tells them apart.
         key = event.id if step else authorization.id
         return Question(self.asking(key, command, authorization.id, asked.amount), answer, event.livemode)
+
+    def _decline(self, _: Outcome) -> Reply:
+        """After an error status, the account's timeout setting might approve."""
+        return Reply(200, b'{"approved":false}', self._headers)
 
     def messages(self, body: bytes) -> list[Message]:
         kind = decode(body, Envelope).type
