@@ -150,6 +150,15 @@ def test_spend_in_another_currency_is_not_counted(api):
     expect(spend(api, card, 1, currency="JPY"), 402, code="limit_exceeded")
 
 
+def test_a_card_has_its_own_limits_back_when_its_replacement_in_another_currency_drops_them(api):
+    old = limited(api, daily=1000)
+    held(api, old, 700)
+    new = api.card(api.account(10_000, "JPY"), replaces=old)
+    change(api, new, controls={"daily": None})
+    held(api, old, 300)
+    expect(spend(api, old, 1), 402, code="limit_exceeded")
+
+
 @pytest.mark.parametrize(
     ("controls", "merchant", "status"),
     [

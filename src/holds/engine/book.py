@@ -49,8 +49,9 @@ class Loaded:
     reversed: set[int] = field(default_factory=set)
     top_ups: list[TopUpFact] = field(default_factory=list)
     usage: dict[int, Usage] = field(default_factory=dict)  # By family of cards.
-    # Of the families whose totals start or stop: all their cards, and this month's holds.
+    # Of the families whose totals start or stop: all their cards, their accounts, and this month's holds.
     relatives: list[Card] = field(default_factory=list)
+    currencies: dict[int, str] = field(default_factory=dict)
     spending: dict[int, list[StoredHold]] = field(default_factory=dict)
 
 

@@ -13,7 +13,7 @@ from holds.db.connections import Connection
 from holds.engine.book import Book, Hold, Loaded
 from holds.queries.usage import accounts_ever, family_cards, latest_usage, recent_holds
 
-_LOCK = "SELECT FROM ledger_account WHERE id = ANY ($1) ORDER BY id FOR NO KEY UPDATE"
+_LOCK = "SELECT id, currency FROM ledger_account WHERE id = ANY ($1) ORDER BY id FOR NO KEY UPDATE"
 
 
 def usage_of(book: Book, card: Card, currency: str) -> Usage | None:
@@ -38,10 +38,9 @@ def count_last_fact(book: Book, hold: Hold) -> None:
 
 def follow_limits(book: Book, card: Card, earlier: Card | None) -> None:
     """Starts, restarts or stops a family's totals, as a card that has just been saved requires."""
-    zone = limits_zone(card.controls)
-    currency = book.accounts_by_id[card.account_id].currency
+    zone, currency = _basis(book, card)
     if earlier:
-        basis = limits_zone(earlier.controls), book.accounts_by_id[earlier.account_id].currency
+        basis = _basis(book, earlier)
         if (zone, currency) == basis or not (zone or basis[0]):
             return
     elif not zone:
@@ -55,8 +54,12 @@ def follow_limits(book: Book, card: Card, earlier: Card | None) -> None:
         book.unread_families.add(id)
         return
     members = {token: each for token, each in book.cards.items() if each.family_id == id}
-    if not zone and any(limits_zone(each.controls) for each in members.values()):
-        return
+    limited = [each for each in members.values() if limits_zone(each.controls)]
+    if limited and not zone:  # The totals go on, for a relative that still has limits.
+        bases = [_basis(book, each) for each in limited]
+        if (card.usage_zone, card.usage_currency) in bases:
+            return
+        zone, currency = bases[-1]
     for token, member in members.items():
         member = book.cards[token] = replace(member, usage_zone=zone, usage_currency=zone and currency)
         (book.new_cards if token in book.new_cards else book.changed_cards)[token] = member
@@ -69,6 +72,13 @@ def follow_limits(book: Book, card: Card, earlier: Card | None) -> None:
         book.usage[id] = tally(id, holds.values(), book.now, zone)
         if id in book.loaded.usage:
             book.usage[id].sequence = book.loaded.usage[id].sequence
+
+
+def _basis(book: Book, card: Card) -> tuple[str | None, str]:
+    """The time zone of a card's limits, if it has any, and their currency."""
+    account = book.accounts_by_id.get(card.account_id)
+    currency = account.currency if account else book.loaded.currencies[card.account_id]
+    return limits_zone(card.controls), currency
 
 
 async def load_usage(connection: Connection, loaded: Loaded) -> None:
@@ -84,7 +94,7 @@ async def load_families(connection: Connection, loaded: Loaded, ids: set[int]) -
         accounts = await accounts_ever(connection, cards)
         if accounts <= locked:
             break
-        await connection.execute(_LOCK, list(accounts))
+        loaded.currencies |= {row[0]: row[1] for row in await connection.fetch(_LOCK, list(accounts))}
         locked |= accounts
     loaded.relatives += cards
     loaded.usage |= await latest_usage(connection, list(ids))
