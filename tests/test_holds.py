@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 
 import pytest
+from holds.jobs.new_merchants import PAGE_FACTS
 
 from tests.support import eventually, expect, fresh, from_now, refused
 
@@ -311,6 +312,15 @@ def test_a_merchant_that_becomes_known_later_is_paid_by_a_reclassification(api):
     assert [event["type"] for event in api.all(f"{hold}/events")] == ["capture", "authorize", "reclassify"]
     expect(api.do(f"{api.hold(a, 70, capture=True, merchant={'id': unregistered})}/refund", amount=5), 201)
     assert api.payable(api.merchant(id=unregistered)) == 65
+
+
+def test_a_new_merchant_is_paid_for_more_captures_than_fit_in_a_page(api):
+    account, merchant, count = api.account(10_000), fresh(), PAGE_FACTS + 5
+    sale = {"op": "authorize", "account": account, "amount": 1, "currency": "USD", "capture": True}
+    commands = [sale | {"key": fresh(), "merchant": {"id": merchant}} for _ in range(count)]
+    expect(api.post("/v1/batch", json={"commands": commands}), 200)
+    api.merchant(id=merchant)
+    eventually(lambda: api.payable(merchant) == count)
 
 
 def test_another_customers_card_cannot_spend_from_a_hold(api):

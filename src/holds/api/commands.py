@@ -17,7 +17,6 @@ from holds.parsing import HOLD_ACTIONS, convert, invalid, parse, parse_item, rea
 BATCH = "batch"
 BATCH_COMMANDS_MAX = 10_000
 BATCH_BYTES_MAX = 16 * 2**20
-RECLASSIFIED_AT_ONCE = 1_000  # A job does the rest.
 _SLICE = 20  # Commands read before other requests get a turn.
 
 PATHS = {
@@ -64,7 +63,7 @@ async def run_one(
     request = caller.permit(op, parse(op, read_object(body), target, key, caller.actor))
     outcome = await node.engine.submit(request)
     if op == "create_merchant" and outcome.status == 201:
-        await reclassify(node, [outcome.body.id], RECLASSIFIED_AT_ONCE)
+        await reclassify(node, {outcome.body.id: 0})  # A job does the pages after the first.
     return outcome
 
 
