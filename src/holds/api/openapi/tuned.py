@@ -132,7 +132,7 @@ _NOTES = {
         [*_DEBIT, Code.EXCEEDS_CAPTURED],
     ),
     "reassign": _Note(
-        "Give a merchant what this hold owes to the network.",
+        "Give a merchant what this hold owes to the network.\nIt takes neither `force` nor `occurred_at`.",
         {"merchant": {"id": "hotel"}},
         [Code.WRONG_STATUS, Code.CURRENCY_MISMATCH],
     ),

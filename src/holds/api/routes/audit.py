@@ -18,6 +18,7 @@ class AuditFilter(Paging):
     until: Time | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.since, self.until = in_utc(self.since, "since"), in_utc(self.until, "until")
 
 

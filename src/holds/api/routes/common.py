@@ -1,5 +1,6 @@
 """What routes share. A handler's `query` is a struct, so that a misspelt parameter is refused."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -17,6 +18,7 @@ from holds.parsing import invalid, read_object
 from holds.queries.paging import Window
 
 PAGE_ROWS_MAX = 1_000
+_CURSOR = re.compile(r"[0-9]{0,18}(\.[0-9]{1,4})?")
 
 
 class Query(Struct, forbid_unknown_fields=True):
@@ -24,8 +26,12 @@ class Query(Struct, forbid_unknown_fields=True):
 
 
 class Paging(Query):
-    after: Annotated[str, Meta(pattern=r"^[0-9]{0,18}(\.[0-9]{1,4})?$(?!\n)")] = ""
+    after: str = ""
     limit: Annotated[int, Meta(ge=1, le=PAGE_ROWS_MAX)] = 100
+
+    def __post_init__(self) -> None:
+        if not _CURSOR.fullmatch(self.after):
+            raise ValueError("`after` must be the `next` of an earlier page.")
 
     @property
     def window(self) -> Window:
