@@ -108,10 +108,11 @@ def test_only_what_went_wrong_is_logged_and_never_a_card_number(api):
 
 def test_the_log_names_the_field_of_a_question_that_was_declined_as_malformed(api):
     time.sleep(1)  # Past the second whose share of log lines other tests may have used up.
-    response = Holder(api, "stripe").post("authorize", b'{"type": "issuing_authorization.request", "id": 5}')
+    event = {"id": "evt_1", "type": "issuing_authorization.request", "data": 5}
+    response = Holder(api, "stripe").post("authorize", json.dumps(event).encode())
     [line] = [line for line in log_lines(api) if line.get("request_id") == response.headers["x-request-id"]]
     assert (line["status"], line["code"]) == (200, "invalid_request")
-    assert "$.id" in line["message"]
+    assert "$.data" in line["message"]
 
 
 def test_prometheus_accepts_the_metrics_and_the_rules(api):

@@ -30,6 +30,7 @@ from holds.processors.stripe_objects import (
     Event,
     MerchantData,
     Transaction,
+    Typed,
     Unknown,
     linked_id,
 )
@@ -100,7 +101,7 @@ class Stripe(Processor):
         try:
             event = decode(body, _AUTHORIZATION_EVENT)
         except Refusal as refusal:
-            _require_question(decode(body, Envelope).type)
+            _require_question(decode(body, Typed).type)
             return Question(refusal, self._decline)
         _require_question(event.type)
         authorization = event.data.object

@@ -96,6 +96,10 @@ class Data(Struct, Generic[_T]):
     object: _T
 
 
+class Typed(Struct):
+    type: Word
+
+
 class Envelope(Struct):
     id: ProcessorId
     type: Word
