@@ -68,11 +68,12 @@ def session(url):
 
 
 @contextmanager
-def locked(url, account):
-    """Keeps an account locked, as a stalled writer would."""
+def locked(url, *accounts):
+    """Keeps accounts locked, as a stalled writer would."""
     with session(url) as run:
         run("BEGIN")
-        assert run("SELECT FROM ledger_account WHERE name = $1 FOR NO KEY UPDATE", account)
+        rows = run("SELECT FROM ledger_account WHERE name = ANY ($1) FOR NO KEY UPDATE", accounts)
+        assert len(rows) == len(accounts)
         yield
 
 

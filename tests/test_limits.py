@@ -6,13 +6,13 @@ import resource
 import socket
 from collections import Counter
 from contextlib import suppress
+from itertools import cycle
 
-import asyncpg
 import psutil
 import pytest
 from holds.api.admission import Gates
 
-from tests.support import API_KEY, expect, fresh
+from tests.support import API_KEY, expect, fresh, locked
 
 
 def nested(levels):
@@ -70,26 +70,42 @@ async def post(port, path, body):
     return int(answer.split()[1]), json.loads(content)
 
 
-async def test_requests_past_capacity_are_shed_and_the_service_recovers(serve):
+async def flood_until_shed(api, accounts):
+    """Returns the requests, most of them unanswered, and the detail of the first that was shed."""
     with suppress(ValueError):
         resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-    api = serve()
-    account, capacity = api.account(10**6), Gates().commands.requests_max
-    body = json.dumps({"account": account, "amount": 1, "currency": "USD"}).encode()
-    blocker = await asyncpg.connect(api.database)
-    await blocker.execute(f"BEGIN; SELECT FROM ledger_account WHERE name = '{account}' FOR UPDATE")
-    sent, shed = [], False
-    while not shed:
-        assert len(sent) < 5 * capacity
-        sent += [asyncio.create_task(post(api.base_url.port, "/v1/holds", body)) for _ in range(500)]
+    bodies = cycle([json.dumps({"account": id, "amount": 1, "currency": "USD"}).encode() for id in accounts])
+    sent = []
+    while len(sent) < 5 * Gates().commands.requests_max:
+        sent += [asyncio.create_task(post(api.base_url.port, "/v1/holds", next(bodies))) for _ in range(500)]
         await asyncio.sleep(0.05)
-        shed = any(task.result()[1]["code"] == "overloaded" for task in sent if task.done())
-    expect(api.get("/health"), 200)
-    await blocker.close()
+        for _, answer in (task.result() for task in sent if task.done()):
+            if answer["code"] == "overloaded":
+                return sent, answer["detail"]
+    pytest.fail("Nothing was shed.")
+
+
+async def test_requests_past_capacity_are_shed_and_the_service_recovers(serve):
+    api = serve()
+    accounts = [api.account(10**6) for _ in range(50)]
+    with locked(api.database, *accounts):
+        sent, _ = await flood_until_shed(api, accounts)
+        expect(api.get("/health"), 200)
     statuses = Counter(status for status, _ in await asyncio.gather(*sent))
     assert statuses.keys() <= {201, 503}
-    expect(api.authorize(account, 1), 201)
-    assert api.balance(account) == (10**6, statuses[201] + 1)
+    expect(api.authorize(accounts[0], 1), 201)
+    assert sum(api.balance(account)[1] for account in accounts) == statuses[201] + 1
+
+
+async def test_a_locked_account_sheds_its_own_requests_before_they_fill_the_gate(serve):
+    api = serve()
+    stuck, free = api.account(10**6), api.account(1)
+    with locked(api.database, stuck):
+        sent, detail = await flood_until_shed(api, [stuck])
+        assert "for this account" in detail
+        expect(api.authorize(free, 1), 201)
+    statuses = Counter(status for status, _ in await asyncio.gather(*sent))
+    assert api.balance(stuck) == (10**6, statuses[201])
 
 
 async def test_memory_stays_bounded_under_a_flood_of_large_batches(serve):

@@ -127,6 +127,9 @@ class Pool:
             guard = _SilenceGuard(connection, self._silence_s) if self._silence_s else None
             try:
                 yield connection
+            except asyncpg.LockNotAvailableError:  # One of the OUTAGES, but the connection is sound.
+                chaining = False
+                raise
             except (*OUTAGES, asyncio.CancelledError):
                 connection.terminate()
                 raise

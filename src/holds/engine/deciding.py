@@ -40,6 +40,7 @@ class Job(Struct, eq=False):
     # If so, a refusal undoes the whole job and uses no key up, so it can be tried again later.
     retriable: bool = False
     outcomes: list[Outcome] = []
+    misses: int = 0  # How often its lane has got no connection.
 
 
 class Decided(Struct):

@@ -12,6 +12,8 @@ from contextvars import Context
 from itertools import batched
 from typing import Any
 
+from asyncpg import LockNotAvailableError
+
 from holds.cards.networks import NetworkRules
 from holds.commands import HoldCommand, Request
 from holds.db.connections import OUTAGES, Pool
@@ -38,6 +40,8 @@ SLICED_JOBS_MAX = (
     20_000  # With this many queued, slices are refused, and the rest is left to single requests.
 )
 LANE_CONNECTIONS = 7
+LANE_TURN_WITHIN_S = 0.02  # It doubles with each miss, or stuck jobs would keep the processor busy.
+STUCK_PARCELS_MAX = 400  # For an account that stays locked. Each keeps a place that other callers need.
 CONFLICT_ATTEMPTS = 3
 
 Parcel = list[Job]
@@ -50,6 +54,7 @@ class Engine:
         self._committer = Committer(replicated, rules or NetworkRules())
         self._pool = Pool(url, WRITING, BATCHES_IN_FLIGHT)
         self._lane_pool = Pool(url, WRITING, LANE_CONNECTIONS)
+        self._lane_turns = asyncio.Semaphore(LANE_CONNECTIONS)
         self._watch = Watch(url, replicated, self._set_obstacle)
         self._ready: deque[Parcel] = deque()
         self._slices: deque[Parcel] = deque()  # They get the room that `_ready` leaves in a batch.
@@ -197,12 +202,25 @@ class Engine:
     async def _work_lane(self, accounts: frozenset[int]) -> None:
         lane = self._lanes[accounts]
         while lane:
-            parcels, size = [], 0
-            while lane and size < BATCH_REQUESTS_MAX:
-                parcels.append(lane.popleft())
-                size += len(parcels[-1])
-            await self._run(self._lane_pool, parcels, accounts)
+            try:
+                await asyncio.wait_for(
+                    self._lane_turns.acquire(), LANE_TURN_WITHIN_S * 2 ** lane[0][0].misses
+                )
+            except TimeoutError:  # The other lanes may all be stuck, and these accounts free by now.
+                for parcel in lane:
+                    parcel[0].misses += 1
+                self._dissolve(lane)
+                break
+            await self._run(self._lane_pool, _take_from(lane), accounts)
+            self._lane_turns.release()
         del self._lanes[accounts]
+
+    def _dissolve(self, lane: deque[Parcel]) -> None:
+        """Sends a lane's parcels the ordinary way again."""
+        while lane:
+            parcel = lane.pop()
+            (self._slices if _is_slice(parcel) else self._ready).appendleft(parcel)
+        self._wake()
 
     async def _run(self, pool: Pool, parcels: list[Parcel], wait_for: frozenset[int]) -> None:
         """Answers or defers every job. If the batch cannot commit as one, each parcel is tried apart."""
@@ -239,6 +257,8 @@ class Engine:
             except StillBusy:
                 self._wait_again(parcels, wait_for)
                 return parcels
+            except LockNotAvailableError:  # Waiting for it again would only hold the neighbours up.
+                break
             except CONFLICTS:
                 continue
             except OUTAGES as error:
@@ -256,8 +276,9 @@ class Engine:
                 self._answer(job, outcomes)
             for parcel, busy in decided.deferred:
                 if any(parcel[0] is whole[0] for whole in parcels):
-                    # A job that needs several contended accounts must at last wait for them together.
-                    self._defer(parcel, busy | wait_for)
+                    # A job that needs several contended accounts must at last wait for them together. It
+                    # begins with the one that it would lock last, so as to hold no other if that is stuck.
+                    self._defer(parcel, busy | wait_for if wait_for else frozenset([max(busy)]))
                 else:  # What is left of a slice has most likely met another batch, which will soon be over.
                     self._ready.appendleft(parcel)
                     self._wake()
@@ -268,11 +289,12 @@ class Engine:
         return []
 
     def _wait_again(self, parcels: list[Parcel], accounts: frozenset[int]) -> None:
-        if len(accounts) == 1:
-            self._lanes[accounts].extendleft(reversed(parcels))
-        else:  # Do not keep one account locked for the sake of another that is stuck.
-            self._ready.extend(parcels)
-            self._wake()
+        lane = self._lanes[accounts]
+        lane.extendleft(reversed(parcels))
+        while len(lane) > STUCK_PARCELS_MAX:
+            self._refuse(lane.pop(), Code.OVERLOADED, "Too many requests are waiting for this account.")
+        if len(accounts) > 1:  # Do not keep one account locked for the sake of another that is stuck.
+            self._dissolve(lane)
 
     def _in_time(self, parcels: list[Parcel]) -> list[Parcel]:
         if self.obstacle:
@@ -311,6 +333,22 @@ class Engine:
         self.obstacle = obstacle
         if obstacle:
             self._committer.forget()
+
+
+def _take_from(lane: deque[Parcel]) -> list[Parcel]:
+    """A lane's next batch. Here too, single requests go first."""
+    waiting = sorted(lane, key=_is_slice)
+    lane.clear()
+    lane += waiting
+    parcels, size = [], 0
+    while lane and size < BATCH_REQUESTS_MAX:
+        parcels.append(lane.popleft())
+        size += len(parcels[-1])
+    return parcels
+
+
+def _is_slice(parcel: Parcel) -> bool:
+    return len(parcel) > 1
 
 
 def _jobs(parcels: Iterable[Parcel]) -> list[Job]:

@@ -20,9 +20,10 @@ async def release_expired(node: Node) -> bool:
         async with node.pool.acquire() as connection:
             due = await connection.fetch(_DUE, list(stuck), RELEASES_AT_ONCE)
         requests = (Request(HoldCommand(Kind.EXPIRE, hold), "expiry") for _, hold in due)
+        # `submit` is for callers who are waiting, and would make bulk work give way.
         outcomes = await asyncio.gather(
-            *(node.engine.submit(request, RELEASE_WITHIN_S) for request in requests)
+            *(node.engine.submit_together([request], RELEASE_WITHIN_S) for request in requests)
         )
-        stuck.update(row["account_id"] for row, outcome in zip(due, outcomes, strict=True) if outcome.code)
+        stuck.update(row["account_id"] for row, [outcome] in zip(due, outcomes, strict=True) if outcome.code)
         if len(due) < RELEASES_AT_ONCE or node.engine.obstacle:
             return False
