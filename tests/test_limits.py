@@ -79,6 +79,8 @@ async def flood_until_shed(api, accounts):
     while len(sent) < 5 * Gates().commands.requests_max:
         sent += [asyncio.create_task(post(api.base_url.port, "/v1/holds", next(bodies))) for _ in range(500)]
         await asyncio.sleep(0.05)
+        # Connections are accepted in order. Without this wait, the kernel's queue overflows and resets some.
+        await post(api.base_url.port, "/v1/holds", b"{}")
         for _, answer in (task.result() for task in sent if task.done()):
             if answer["code"] == "overloaded":
                 return sent, answer["detail"]
