@@ -259,6 +259,9 @@ def test_nothing_that_happens_to_redis_changes_a_decision(serve, server):
                 mend()
         eventually(lambda: shows("redis"))
         assert "read models" in api.run("rebuild").stdout
+        assert (
+            sum(each["subject"].endswith("rebuild") for each in api.all("/v1/audit", action="command")) == 1
+        )
         verdict = api.run("verify")
         assert verdict.returncode == 0, verdict.stdout + verdict.stderr
 
