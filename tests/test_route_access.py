@@ -178,7 +178,8 @@ def test_a_webhook_takes_nothing_but_its_processors_credentials(api, stranger, p
             refused(answer, 401, "unauthorized")
         if processor in PAYMENTS:
             own = PAYMENTS[processor].signed(Settings(api.variables), endpoint, b"{}")
-            assert send(stranger, own).status_code in (200, 400, 402)  # 402 is a decline.
+            expected = (402,) if (processor, endpoint) == ("marqeta", "authorize") else (200, 400)
+            assert send(stranger, own).status_code in expected
 
 
 def test_the_console_sends_a_stranger_to_the_log_in(stranger):
