@@ -36,9 +36,7 @@ SECOND_BATCH_JOBS_MIN = 64
 SECOND_BATCH_AFTER_S = 0.01
 ANSWERS_PER_TURN = 4
 QUEUED_JOBS_MAX = 40_000
-SLICED_JOBS_MAX = (
-    20_000  # With this many queued, slices are refused, and the rest is left to single requests.
-)
+SLICED_JOBS_MAX = 20_000  # With this many queued, slices are refused. The rest is for single requests.
 LANE_CONNECTIONS = 7
 LANE_TURN_WITHIN_S = 0.02  # It doubles with each miss, or stuck jobs would keep the processor busy.
 STUCK_PARCELS_MAX = 400  # For an account that stays locked. Each keeps a place that other callers need.
